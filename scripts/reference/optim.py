@@ -42,14 +42,15 @@ OPTIMIZERS = [
     ("Adagrad", {}),
     ("Adagrad", {"lr": 0.2, "lrDecay": 0.3, "initialAccumulatorValue": 0.5, "eps": 0.01}),
     ("Adagrad", {"lr": 0.1, "weightDecay": 0.1, "maximize": True}),
-    # LBFGS can magnify rounding. On these cases, PyTorch in float32 stays close to itself in float64.
+    # LBFGS can magnify rounding. With a line search, cases are chosen so that moving the start by one unit in the
+    # last place changes PyTorch's own losses by less than the tests' tolerance.
     ("LBFGS", {"lr": 0.5, "maxIter": 2}),
     ("LBFGS", {"lr": 0.1, "maxIter": 5, "maxEval": 3, "historySize": 2}),
     ("LBFGS", {"lr": 0.5, "toleranceGrad": 0.05}),
     ("LBFGS", {"lr": 0.5, "maxIter": 3, "toleranceChange": 0.01}),
-    ("LBFGS", {"maxIter": 2, "maxEval": 20, "lineSearchFn": "strong_wolfe"}),
+    ("LBFGS", {"maxIter": 2, "maxEval": 3, "lineSearchFn": "strong_wolfe"}),
     ("LBFGS", {"lr": 0.1, "maxIter": 1, "maxEval": 20, "lineSearchFn": "strong_wolfe"}),
-    ("LBFGS", {"lr": 0.02, "maxIter": 1, "maxEval": 2, "lineSearchFn": "strong_wolfe"}),
+    ("LBFGS", {"lr": 0.1, "maxIter": 1, "maxEval": 2, "lineSearchFn": "strong_wolfe"}),
     ("LBFGS", {"lr": 8.0, "maxIter": 1, "maxEval": 2, "lineSearchFn": "strong_wolfe"}),
 ]
 

@@ -102,7 +102,8 @@ recorded = {
     ),
     "scheduled": rows(Scheduled(), C.LearningRateMonitor(log_momentum=True, log_weight_decay=True), max_epochs=2),
     "backbone": rows(Toy(), C.BackboneFinetuning(1, lambda e: e), C.LearningRateMonitor(), max_epochs=4),
-    "exponential": sweep(min_lr=1e-4, max_lr=100),
+    # Steep, since each step at too high a rate magnifies the rounding of those before it.
+    "exponential": sweep(min_lr=1e-4, max_lr=1e8),
     "linear": sweep(min_lr=1e-4, max_lr=0.2, mode="linear", early_stop_threshold=None),
 }
 with open(sys.argv[1], "w") as file:

@@ -39,13 +39,11 @@ describe('Tuner.lrFind', () => {
   const scratch = useScratchFolder();
 
   it("gives Lightning's curve and early stop, and on a linear axis its suggestion", async () => {
-    const sweeps = { exponential: { maxLr: 100 }, linear: { maxLr: 0.2, earlyStopThreshold: null } };
+    const sweeps = { exponential: { maxLr: 1e8 }, linear: { maxLr: 0.2, earlyStopThreshold: null } };
     for (const [mode, options] of Object.entries(sweeps)) {
       const finder = await find(new Plain(), { mode, ...options });
       expectClose(finder.results.lr, LIGHTNING[mode].lr);
-      // The last step of a run that diverges magnifies float32's rounding.
-      expectClose(finder.results.loss.slice(0, -1), LIGHTNING[mode].loss.slice(0, -1));
-      expectClose(finder.results.loss, LIGHTNING[mode].loss, 1e-3);
+      expectClose(finder.results.loss, LIGHTNING[mode].loss);
       if (mode === 'linear') expectClose([finder.suggestion()], [LIGHTNING.linear.suggestion]);
       expect(finder.suggestion({ skipBegin: 39 })).to.equal(undefined);
     }
