@@ -16,17 +16,20 @@ import { runtimeHome } from '../../packages/runtime/src/setup/home.js';
 /** This machine's own set-up, which tests only read. */
 export const realInstallation = currentInstallation();
 
-// Enough of the addon's surface to pass the trial.
+// Enough of the addon's surface to pass the trials.
 const ADDON = `
   let value;
+  process.dlopen = () => {};
   exports.createTensor = (shape, dtype, data) => { value = data[0]; };
-  exports.executeOp = () => [{}];
-  exports.tensorDataSync = () => [value * value];
+  exports.executeOp = (op) => { value = op === 'Square' ? value * value : 0.5; return [{}]; };
+  exports.tensorDataSync = () => [value];
 `;
 
 /** A home and a PATH of its own, holding only stand-in programs, so that nothing can reach the network. */
 export class Sandbox {
-  readonly #saved = { PATH: process.env.PATH, FULGUR_HOME: process.env.FULGUR_HOME, TMPDIR: process.env.TMPDIR };
+  readonly #saved = Object.fromEntries(
+    ['PATH', 'FULGUR_HOME', 'TMPDIR', 'CXX'].map((name) => [name, process.env[name]]),
+  );
   readonly root = realpathSync(mkdtempSync(join(tmpdir(), 'fulgur-test-')));
   readonly steps: string[] = [];
   readonly notices: string[] = [];
@@ -34,9 +37,11 @@ export class Sandbox {
   constructor() {
     process.env.FULGUR_HOME = this.path('home');
     process.env.PATH = this.path('bin');
+    delete process.env.CXX;
     this.write('addon.js', ADDON);
     this.program('micromamba', 'mkdir -p "$4/lib" "$4/include"');
     this.npm();
+    this.compiler();
   }
 
   dispose() {
@@ -70,6 +75,11 @@ export class Sandbox {
       'npm',
       `[ "$1" = run ] || exit 0\n${first}\nmkdir -p ${lib}\ncp "$ROOT/addon.js" ${lib}/tfjs_binding.js`,
     );
+  }
+
+  /** A C++ compiler that does `first`, then leaves an empty output. */
+  compiler(first = '') {
+    this.program('c++', `${first}\nfor output; do :; done\ntouch "$output"`);
   }
 
   /** The command lines that a stand-in was run with. */

@@ -12,6 +12,7 @@ import { installOwnership } from './engine/ownership.js';
 import { installLayers } from './layers/install.js';
 import { installFusedLayers } from './kernels/fused-layers.js';
 import { loadRuntime } from './native/load.js';
+import { installOwnOps } from './own/take-over.js';
 import { installRandom } from './random/install.js';
 import { installRepairs } from './repairs/install.js';
 
@@ -26,3 +27,4 @@ installLayers();
 installRandom();
 installFusedLayers();
 installRepairs();
+installOwnOps();

@@ -2,8 +2,9 @@ import { expect } from 'chai';
 import { executeKernel } from '../src/engine/dispatch.js';
 import { withDispatch } from '../src/engine/dispatch-state.js';
 import { adamUpdate, scoped, tf } from '../src/index.js';
+import { withoutOwnOps } from '../src/own/ops.js';
 
-describe("Adam's kernel on a large parameter", () => {
+describe("Adam's kernel on a large parameter, without own ops", () => {
   const wave = (frequency) => tf.range(0, 40_000).mul(frequency).sin().reshape([200, 200]);
 
   function inputsWith(extra) {
@@ -15,7 +16,7 @@ describe("Adam's kernel on a large parameter", () => {
   function run(inputs, maximize) {
     let kernel;
     const observer = (name) => (kernel = name);
-    const results = withDispatch('observer', observer, () => adamUpdate(inputs, { maximize }));
+    const results = withDispatch('observer', observer, () => withoutOwnOps(() => adamUpdate(inputs, { maximize })));
     return { kernel, results };
   }
 
@@ -42,10 +43,10 @@ describe("Adam's kernel on a large parameter", () => {
   it('leaves its inputs, and its earlier results, unchanged', () => {
     scoped(() => {
       const inputs = inputsWith({});
-      const [param, expAvg, expAvgSq] = adamUpdate(inputs, { maximize: false });
+      const [param, expAvg, expAvgSq] = run(inputs, false).results;
       const read = () => [param, expAvg, expAvgSq].map((tensor) => tensor.sum().dataSync()[0]);
       const before = read();
-      adamUpdate({ ...inputs, param, expAvg, expAvgSq }, { maximize: false });
+      run({ ...inputs, param, expAvg, expAvgSq }, false);
       expect(read()).to.deep.equal(before);
       for (const [name, fresh] of Object.entries(inputsWith({}))) {
         expect(inputs[name].equal(fresh).all().dataSync()[0], name).to.equal(1);

@@ -186,7 +186,10 @@ async function fitBothWays(makeModel, data, makeOptions = () => ({})) {
   });
 
   it('runs each prediction as a graph', async () => {
-    const [model, trainer, dataloaders] = [new Classifier(), quietTrainer({}), batches(6)];
+    const model = new Classifier(() =>
+      stack(tf.layers.dense({ units: 5, inputShape: [4] }), tf.layers.dense({ units: 3 })),
+    );
+    const [trainer, dataloaders] = [quietTrainer({}), batches(6)];
     const predictions = await trainer.predict(model, { dataloaders });
     expect(predictions.map((each) => each.arraySync())).to.deep.equal(
       dataloaders.map((batch) => model.predictStep(batch).arraySync()),

@@ -17,17 +17,24 @@ async function run(): Promise<void> {
   print('Node', `${process.versions.node} (${process.platform} ${process.arch})`);
 
   const { loadRuntime, tf } = await import('@fulgur/runtime');
-  const { backend, native, gpu, gpuProblem, fallbackNotice, failures } = loadRuntime();
+  const { backend, native, gpu, gpuProblem, fallbackNotice, failures, ownOps } = loadRuntime();
   print('TensorFlow.js', tf.version.tfjs);
   print('TensorFlow', native && `${native.tensorflowVersion} (${origin(native)})`);
   print('Backend', backend);
   print('Loaded from', native?.folder);
   print('Device', gpu ? 'GPU' : 'CPU');
+  print('CPU ops', native && !gpu ? describeOps(ownOps) : undefined);
   print('NVIDIA GPUs', nvidiaGpus().join(', '));
   print('No GPU in use', native && gpuProblem);
   for (const { folder, reason } of failures) print('Did not load', `${folder}: ${reason}`);
   print('Problem', fallbackNotice);
   if (!native) process.exitCode = 1;
+}
+
+function describeOps(status: RuntimeInfo['ownOps']): string {
+  if ('instructionSet' in status) return `Fulgur's own, for ${status.instructionSet}`;
+  const remedy = status.needsSetup ? ' Run `npx fulgur setup`.' : '';
+  return `TensorFlow's. Fulgur's faster ones are not in use: ${status.absence}${remedy}`;
 }
 
 function origin({ installation }: NonNullable<RuntimeInfo['native']>): string {

@@ -3,7 +3,8 @@ import type * as tf from '@tensorflow/tfjs';
 import { defineKernel } from '../engine/define-kernel.js';
 import { nativeBackend } from '../native/binding.js';
 import { attr, FLOAT32, type Operand } from '../native/ops.js';
-import { defineFormula, nativeMaths, type Inputs, type Maths } from './formula.js';
+import { hasOwnOps } from '../own/ops.js';
+import { defineElementwise, nativeMaths, type Inputs, type Elementwise } from './formula.js';
 import { descent, moveToward, type Common, type Direction } from './optimizer-updates.js';
 
 type Needed = Common | 'expAvg' | 'expAvgSq' | 'oneMinusBeta1' | 'oneMinusBeta2' | 'eps';
@@ -19,9 +20,10 @@ const DTYPE = [attr.type('dtype', 'float32')];
 const VARIABLE_ATTRS = [...DTYPE, attr.string('container', ''), attr.string('shared_name', ANONYMOUS)];
 const APPLY_ATTRS = [...FLOAT32, attr.bool('use_locking', false), attr.bool('use_nesterov', false)];
 
-const decayed = <T>({ mul }: Maths<T>, { param, shrink }: AdamInputs<T>): T => (shrink ? mul(param, shrink) : param);
+const decayed = <T>({ mul }: Elementwise<T>, { param, shrink }: AdamInputs<T>): T =>
+  shrink ? mul(param, shrink) : param;
 
-const elementwise = defineFormula<Needed, Optional, Direction>('FulgurAdamUpdate', (maths, inputs, attrs) => {
+const elementwise = defineElementwise<Needed, Optional, Direction>('FulgurAdamUpdate', (maths, inputs, attrs) => {
   const { add, sub, mul, div, sqrt, square, maximum } = maths;
   const grad = descent(maths, inputs, attrs);
   const expAvg = moveToward(maths, inputs.expAvg, grad, inputs.oneMinusBeta1);
@@ -31,6 +33,7 @@ const elementwise = defineFormula<Needed, Optional, Direction>('FulgurAdamUpdate
   return [sub(decayed(maths, inputs), change), expAvg, expAvgSq, ...(largest ? [largest] : [])];
 });
 
+/** For a GPU, and wherever else the formula above would pass over memory once per operation. */
 const fused = defineKernel<AdamInputs<tf.Tensor>, Direction, tf.Tensor[]>('FulgurFusedAdamUpdate', {
   native(ops, inputs, attrs) {
     const maths = nativeMaths(ops);
@@ -51,7 +54,7 @@ const fused = defineKernel<AdamInputs<tf.Tensor>, Direction, tf.Tensor[]>('Fulgu
 
 /** The routes can differ in the last bit, so the choice must be the same for an eager and a lazy run. */
 const suitsFused = ({ param, maxExpAvgSq }: AdamInputs<tf.Tensor>): boolean =>
-  param.size >= SMALLEST_FUSED_SIZE && !maxExpAvgSq && nativeBackend() !== undefined;
+  param.size >= SMALLEST_FUSED_SIZE && !maxExpAvgSq && nativeBackend() !== undefined && !hasOwnOps();
 
 /**
  * Gives the parameter, both averages, then the maximum if one was passed. The caller folds the bias corrections into

@@ -4,6 +4,7 @@ import { defineKernel } from '../engine/define-kernel.js';
 import { dispatchState } from '../engine/dispatch-state.js';
 import type { NativeHandle } from '../native/binding.js';
 import { attr, FLOAT32, type NativeOps, type Operand } from '../native/ops.js';
+import { runOwn, suitOwnOps } from '../own/ops.js';
 import { defineFused, type FusedOutputs } from './define-fused.js';
 import { fill, matMul, sum, sumTo, times } from './native-math.js';
 import { softmax } from './onednn-softmax.js';
@@ -25,6 +26,7 @@ interface Attrs {
 }
 
 const lengthOf = (sequence: tf.Tensor): number => sequence.shape.at(-2)!;
+const scoreCount = (query: tf.Tensor, key: tf.Tensor): number => (query.size / query.shape.at(-1)!) * lengthOf(key);
 
 function formula({ query, key, value, bias, dropout }: Inputs, { scale, isCausal }: Attrs): FusedOutputs {
   let scores = tf.matMul(tf.mul(query, scale), key, false, true);
@@ -73,6 +75,18 @@ const fused = defineFused<Inputs, Attrs>('FulgurAttention', {
       value: () => matMul(ops, dropped(weights!), dy, true),
       bias: () => sumTo(ops, dScores, bias!.shape),
     };
+  },
+  own: {
+    suits: ({ query, key, value, bias, dropout }) =>
+      !bias && (!dropout || dropout.size === scoreCount(query, key)) && suitOwnOps(query, key, value, dropout),
+    forward: (ops, { query, key, value, dropout }, { scale, isCausal }) =>
+      runOwn(ops, 'Attention', [query, key, value, dropout, ops.floats(scale)], [isCausal], 2),
+    saves: [1],
+    backward: (ops, { query, key, value, dropout, dy }, [weights], { scale, isCausal }) => {
+      const inputs = [query, key, value, dropout, ops.floats(scale), weights, dy];
+      const [dQuery, dKey, dValue] = runOwn(ops, 'AttentionGrad', inputs, [isCausal], 3);
+      return { query: () => dQuery, key: () => dKey!, value: () => dValue! };
+    },
   },
 });
 

@@ -3,6 +3,8 @@ import * as tf from '@tensorflow/tfjs';
 import { FulgurError } from '../errors.js';
 import type { NativeHandle } from '../native/binding.js';
 import { attr, FLOAT32, type NativeOps, type Operand } from '../native/ops.js';
+import { evaluate, expressions } from '../own/elementwise.js';
+import { runOwn, suitOwnOps } from '../own/ops.js';
 import { defineFused, type FusedOutputs } from './define-fused.js';
 import { cast, fill, INT32, max, sum, viewAs } from './native-math.js';
 import { oneDnnSoftmax } from './onednn-softmax.js';
@@ -24,6 +26,9 @@ interface Attrs {
 /** Stands in for a fractional label, so that TensorFlow refuses it as out of range. */
 const NOT_A_CLASS = -(2 ** 31);
 
+/** In the order of `Reduction` in cpp/softmax.cc. */
+const REDUCTIONS = ['mean', 'sum', 'none'];
+
 const classCount = (logits: tf.Tensor): number => logits.shape.at(-1)!;
 
 function checkLabels({ logits, labels }: Inputs, { ignoreIndex }: Attrs): void {
@@ -35,6 +40,15 @@ function checkLabels({ logits, labels }: Inputs, { ignoreIndex }: Attrs): void {
       `crossEntropy got the label ${label}, but the logits have ${classes} classes. Each label must be a whole ` +
         `number from 0 to ${classes - 1}, or ignoreIndex (${ignoreIndex}).`,
     );
+  }
+}
+
+function namingBadLabels<T>(inputs: Inputs, attrs: Attrs, run: () => T): T {
+  try {
+    return run();
+  } catch (error) {
+    checkLabels(inputs, attrs);
+    throw error;
   }
 }
 
@@ -91,13 +105,7 @@ function forward(ops: NativeOps, inputs: Inputs, attrs: Attrs): FusedOutputs<Nat
   const counted = ops.run('NotEqual', [given, ops.ints(attrs.ignoreIndex)], INT32);
   const indices = ops.run('SelectV2', [counted, given, ops.ints(0)], INT32);
   const rows = viewAs(ops, logits, [labels.size, classCount(logits)]);
-  let unweighted: NativeHandle, slopes: NativeHandle;
-  try {
-    [unweighted, slopes] = lossesAndSlopes(ops, rows, indices);
-  } catch (error) {
-    checkLabels(inputs, attrs);
-    throw error;
-  }
+  const [unweighted, slopes] = namingBadLabels(inputs, attrs, () => lossesAndSlopes(ops, rows, indices));
   const mask = cast(ops, counted, 'bool', 'float32');
   const gatherTypes = [attr.type('Tparams', 'float32'), attr.type('Tindices', 'int32'), attr.type('Taxis', 'int32')];
   const weights = weight
@@ -126,5 +134,17 @@ export const sparseCrossEntropy = defineFused<Inputs, Attrs>('FulgurCrossEntropy
     const perRow = ops.run('Mul', [factors!, dy.rank > 1 ? viewAs(ops, dy, [labels.size]) : dy]);
     const gradient = ops.run('Mul', [slopes!, viewAs(ops, perRow, [labels.size, 1])]);
     return { logits: () => viewAs(ops, gradient, logits.shape) };
+  },
+  own: {
+    suits: ({ logits, weight }) => suitOwnOps(logits, weight),
+    forward: (ops, inputs, attrs) => {
+      const operands = [inputs.logits, inputs.weight, classIndices(ops, inputs.labels)];
+      const options = [attrs.ignoreIndex, REDUCTIONS.indexOf(attrs.reduction)];
+      return namingBadLabels(inputs, attrs, () => runOwn(ops, 'CrossEntropy', operands, options, 3));
+    },
+    saves: [2],
+    backward: (ops, { dy }, [slopes]) => ({
+      logits: () => evaluate(ops, [expressions.mul(slopes!, dy.rank > 0 ? viewAs(ops, dy, [...dy.shape, 1]) : dy)])[0]!,
+    }),
   },
 });

@@ -1,4 +1,4 @@
-// Makes one op out of a formula in tfjs ops and a faster route through TensorFlow's own.
+// Makes one op out of a formula in tfjs ops and faster routes through TensorFlow's ops and Fulgur's own.
 import * as tf from '@tensorflow/tfjs';
 import { isGradEnabled, slotOf, type InputGradients, type KernelGradient } from '../autograd/tape.js';
 import { defineKernel } from '../engine/define-kernel.js';
@@ -9,15 +9,8 @@ import type { NativeOps } from '../native/ops.js';
 /** The result, then by-products through which no gradient flows. */
 export type FusedOutputs<T = tf.Tensor> = [result: T, ...byProducts: T[]];
 
-export interface FusedDefinition<Inputs, Attrs> {
-  /** Every input's name. An optional one may be left out of a call. */
-  inputs: readonly (keyof Inputs & string)[];
-  /** The inputs that have a gradient. */
-  differentiable: readonly (keyof Inputs & string)[];
-  /** The definition. It runs on the JavaScript backend, and higher derivatives go through it on both. */
-  formula: (inputs: Inputs, attrs: Attrs) => FusedOutputs;
-  /** Refuses bad values on the JavaScript backend, where reading them costs nothing. */
-  checkValues?: (inputs: Inputs, attrs: Attrs) => void;
+/** A way to run the op natively. */
+interface Route<Inputs, Attrs> {
   /** It may give more by-products than `formula`, for `backward`. */
   forward: (ops: NativeOps, inputs: Inputs, attrs: Attrs) => FusedOutputs<NativeHandle>;
   /** The positions of the outputs of `forward` that `backward` needs, in rising order. */
@@ -29,6 +22,19 @@ export interface FusedDefinition<Inputs, Attrs> {
     saved: tf.Tensor[],
     attrs: Attrs,
   ) => { [Name in keyof Inputs]?: () => NativeHandle };
+}
+
+export interface FusedDefinition<Inputs, Attrs> extends Route<Inputs, Attrs> {
+  /** Every input's name. An optional one may be left out of a call. */
+  inputs: readonly (keyof Inputs & string)[];
+  /** The inputs that have a gradient. */
+  differentiable: readonly (keyof Inputs & string)[];
+  /** The definition. It runs on the JavaScript backend, and higher derivatives go through it on both. */
+  formula: (inputs: Inputs, attrs: Attrs) => FusedOutputs;
+  /** Refuses bad values on the JavaScript backend, where reading them costs nothing. */
+  checkValues?: (inputs: Inputs, attrs: Attrs) => void;
+  /** The route through Fulgur's own ops, for the calls that it suits. */
+  own?: Route<Inputs, Attrs> & { suits: (inputs: Inputs, attrs: Attrs) => boolean };
 }
 
 function named(names: readonly string[], tensors: readonly (tf.Tensor | undefined)[]): tf.NamedTensorMap {
@@ -45,7 +51,9 @@ export function defineFused<Inputs extends object, Attrs extends object = object
   definition: FusedDefinition<Inputs, Attrs>,
 ): (inputs: Inputs, attrs: Attrs) => FusedOutputs {
   type Name = keyof Inputs & string;
-  const { inputs: inputNames, differentiable, formula, checkValues, forward, saves, backward } = definition;
+  const { inputs: inputNames, differentiable, formula, checkValues, own } = definition;
+  const routeFor = (inputs: Inputs, attrs: Attrs) => (own?.suits(inputs, attrs) ? own : definition);
+  const saves = [...new Set([...definition.saves, ...(own?.saves ?? [])])].sort((a, b) => a - b);
   const savedNames = saves.map((position) => `output${position}`);
   const allNames = [...inputNames, ...savedNames];
 
@@ -54,12 +62,16 @@ export function defineFused<Inputs extends object, Attrs extends object = object
       checkValues?.(inputs as Inputs, attrs);
       return formula(inputs as Inputs, attrs);
     },
-    native: (ops, inputs, attrs) => forward(ops, inputs as Inputs, attrs).map((handle) => ops.toTensor(handle)),
+    native: (ops, inputs, attrs) =>
+      routeFor(inputs as Inputs, attrs)
+        .forward(ops, inputs as Inputs, attrs)
+        .map((handle) => ops.toTensor(handle)),
   });
   const gradientKernel = defineKernel<tf.NamedTensorMap, Attrs & { wanted: Name[] }, tf.Tensor[]>(`${name}Grad`, {
     native: (ops, inputs, attrs) => {
-      const saved = savedNames.map((savedName) => inputs[savedName]!);
-      const perInput = backward(ops, inputs as Inputs & { dy: tf.Tensor }, saved, attrs);
+      const route = routeFor(inputs as Inputs, attrs);
+      const saved = route.saves.map((position) => inputs[`output${position}`]!);
+      const perInput = route.backward(ops, inputs as Inputs & { dy: tf.Tensor }, saved, attrs);
       return attrs.wanted.map((inputName) => ops.toTensor(perInput[inputName]!()));
     },
   });

@@ -4,15 +4,20 @@ import { defineKernel } from '../engine/define-kernel.js';
 import { alias } from '../engine/ownership.js';
 import type { NativeHandle } from '../native/binding.js';
 import { attr, FLOAT32, type NativeOps, type Operand } from '../native/ops.js';
+import { canEvaluate, evaluate, expressions, type Expression } from '../own/elementwise.js';
 
 type Unary = 'neg' | 'abs' | 'sqrt' | 'square' | 'copy';
-type Binary = 'add' | 'sub' | 'mul' | 'div' | 'pow' | 'maximum' | 'minimum';
+type Binary = 'add' | 'sub' | 'mul' | 'div' | 'maximum' | 'minimum';
 /** These reduce a whole tensor to a scalar. */
 type Reduction = 'sum' | 'max' | 'halfSumOfSquares' | 'allFinite';
 
-/** Arithmetic on float32 values of type `T`. `allFinite` and `anyFalse` give booleans. */
-export type Maths<T> = Record<Unary | Reduction, (x: T) => T> &
-  Record<Binary, (a: T, b: T) => T> & {
+/** Arithmetic on float32 values of type `T`, value by value. */
+export type Elementwise<T> = Record<Unary, (x: T) => T> & Record<Binary, (a: T, b: T) => T>;
+
+/** `allFinite` and `anyFalse` give booleans. */
+export type Maths<T> = Elementwise<T> &
+  Record<Reduction, (x: T) => T> & {
+    pow: (a: T, b: T) => T;
     constant: (value: number) => T;
     stack: (scalars: T[]) => T;
     anyFalse: (flags: T[]) => T;
@@ -98,5 +103,22 @@ export function defineFormula<Required extends string, Optional extends string, 
     portable: (inputs, attrs) => formula(tfjsMaths, inputs, attrs),
     native: (ops, inputs, attrs) =>
       formula<Operand>(nativeMaths(ops), inputs, attrs).map((result) => ops.toTensor(result as NativeHandle)),
+  });
+}
+
+/** A formula whose results all have the shape of its largest input. Fulgur's own ops run it in one pass. */
+export function defineElementwise<Required extends string, Optional extends string, Attrs extends object>(
+  name: string,
+  formula: <T>(maths: Elementwise<T>, inputs: Inputs<T, Required, Optional>, attrs: Attrs) => T[],
+): FormulaKernel<Required, Optional, Attrs> {
+  return defineKernel<Inputs<tf.Tensor, Required, Optional>, Attrs, tf.Tensor[]>(name, {
+    portable: (inputs, attrs) => formula(tfjsMaths, inputs, attrs),
+    native: (ops, inputs, attrs) => {
+      const given = Object.values<tf.Tensor | undefined>(inputs).filter((input) => input !== undefined);
+      const results = canEvaluate(...given)
+        ? evaluate(ops, formula<Expression>(expressions, inputs, attrs))
+        : formula<Operand>(nativeMaths(ops), inputs, attrs);
+      return results.map((result) => ops.toTensor(result as NativeHandle));
+    },
   });
 }

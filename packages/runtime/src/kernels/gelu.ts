@@ -1,12 +1,32 @@
 // GELU, x·Φ(x), with Φ exact or approximated by a tanh.
 import * as tf from '@tensorflow/tfjs';
-import { defineFused } from './define-fused.js';
+import { evaluate, expressions, type Expression } from '../own/elementwise.js';
+import { suitOwnOps } from '../own/ops.js';
+import { defineFused, type FusedDefinition } from './define-fused.js';
 import { plus, times } from './native-math.js';
 
 const DENSITY_AT_ZERO = 1 / Math.sqrt(2 * Math.PI);
 // (1 + tanh(z)) / 2 is sigmoid(2z), which takes fewer passes: Φ(x) ≈ sigmoid(LINEAR·x + CUBIC·x³).
 const LINEAR = 2 * Math.sqrt(2 / Math.PI);
 const CUBIC = 0.044715 * LINEAR;
+
+const { add, sub, mul, square, exp, sigmoid, normalCdf } = expressions;
+
+/** One pass each way. Computing Φ again costs less than storing it. */
+function inOnePass(
+  cdfOf: (x: Expression) => Expression,
+  densityOf: (x: Expression, cdf: Expression) => Expression,
+): FusedDefinition<{ x: tf.Tensor }, object>['own'] {
+  return {
+    suits: ({ x }) => suitOwnOps(x),
+    forward: (ops, { x }) => [evaluate(ops, [mul(x, cdfOf(x))])[0]!],
+    saves: [],
+    backward: (ops, { x, dy }) => {
+      const cdf = cdfOf(x);
+      return { x: () => evaluate(ops, [mul(add(mul(densityOf(x, cdf), x), cdf), dy)])[0]! };
+    },
+  };
+}
 
 const exact = defineFused<{ x: tf.Tensor }>('FulgurGelu', {
   inputs: ['x'],
@@ -21,6 +41,7 @@ const exact = defineFused<{ x: tf.Tensor }>('FulgurGelu', {
     const density = times(ops, ops.run('Exp', [times(ops, ops.run('Square', [x]), -0.5)]), DENSITY_AT_ZERO);
     return { x: () => ops.run('Mul', [ops.run('AddV2', [ops.run('Mul', [density, x]), cdf!]), dy]) };
   },
+  own: inOnePass(normalCdf, (x) => mul(exp(mul(square(x), -0.5)), DENSITY_AT_ZERO)),
 });
 
 const approximate = defineFused<{ x: tf.Tensor }>('FulgurGeluTanh', {
@@ -36,6 +57,10 @@ const approximate = defineFused<{ x: tf.Tensor }>('FulgurGeluTanh', {
     const inner = ops.run('Mul', [plus(ops, times(ops, ops.run('Square', [x]), 3 * CUBIC), LINEAR), x]);
     return { x: () => ops.run('Mul', [ops.run('AddV2', [ops.run('SigmoidGrad', [cdf!, inner]), cdf!]), dy]) };
   },
+  own: inOnePass(
+    (x) => sigmoid(mul(add(mul(square(x), CUBIC), LINEAR), x)),
+    (x, cdf) => mul(mul(cdf, sub(1, cdf)), add(mul(square(x), 3 * CUBIC), LINEAR)),
+  ),
 });
 
 export const exactGelu = (x: tf.Tensor): tf.Tensor => exact({ x }, {})[0];

@@ -2,9 +2,10 @@
 // channel, does the same in scalar loops and takes twice as long.
 import * as tf from '@tensorflow/tfjs';
 import type { NativeOps, Operand } from '../native/ops.js';
+import { runOwn, suitOwnOps } from '../own/ops.js';
 import { defineFused } from './define-fused.js';
 import { columnSums, fill, plus, viewAs } from './native-math.js';
-import { applyAffine, standardize, type Affine } from './normalization.js';
+import { affineGradients, applyAffine, standardize, type Affine } from './normalization.js';
 
 interface Attrs {
   /** How many trailing axes are normalized together. The scale and the offset have their shape. */
@@ -61,5 +62,13 @@ export const layerNormalize = defineFused<Affine, Attrs>('FulgurLayerNorm', {
       scale: () => perFeature(products),
       offset: () => perFeature(upstream),
     };
+  },
+  own: {
+    suits: ({ x, scale, offset }) => suitOwnOps(x, scale, offset),
+    forward: (ops, { x, scale, offset }, { axes, epsilon }) =>
+      runOwn(ops, 'LayerNorm', [x, scale, offset, ops.floats(epsilon)], [axes], 3),
+    saves: [1, 2],
+    backward: (ops, { x, scale, dy }, statistics, { axes }) =>
+      affineGradients(runOwn(ops, 'LayerNormGrad', [x, scale, dy, ...statistics], [axes], 3)),
   },
 });

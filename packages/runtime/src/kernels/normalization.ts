@@ -2,6 +2,7 @@
 import * as tf from '@tensorflow/tfjs';
 import type { NativeHandle, OpAttr } from '../native/binding.js';
 import { attr, FLOAT32, type NativeOps, type Operand } from '../native/ops.js';
+import { runOwn, suitOwnOps } from '../own/ops.js';
 import { defineFused, type FusedDefinition } from './define-fused.js';
 import { fill, plus, sum, viewAs } from './native-math.js';
 
@@ -27,6 +28,10 @@ const { sizeFromShape } = tf.util;
 export function applyAffine(x: tf.Tensor, scale?: tf.Tensor, offset?: tf.Tensor): tf.Tensor {
   const scaled = scale ? tf.mul(x, scale) : x;
   return offset ? tf.add(scaled, offset) : scaled;
+}
+
+export function affineGradients([dx, dScale, dOffset]: NativeHandle[]) {
+  return { x: () => dx!, scale: () => dScale!, offset: () => dOffset! };
 }
 
 export function standardize(x: tf.Tensor, axes: number[], epsilon: number) {
@@ -121,7 +126,17 @@ export const batchNormTraining = defineFused<BatchInputs, BatchAttrs & { momentu
   saves: [3, 4],
   backward: (ops, { x, scale, dy }, statistics, attrs) => {
     const [dx, dScale, dOffset] = new ChannelView(ops, x.shape, attrs, true).backward(dy, x, scale, statistics);
-    return { x: () => viewAs(ops, dx!, x.shape), scale: () => dScale!, offset: () => dOffset! };
+    return affineGradients([viewAs(ops, dx!, x.shape), dScale!, dOffset!]);
+  },
+  own: {
+    suits: ({ x, scale, offset }, { axis }) => axis === x.rank - 1 && suitOwnOps(x, scale, offset),
+    forward: (ops, { x, scale, offset, movingMean, movingVariance }, { epsilon, momentum }) => {
+      const numbers = [ops.floats(epsilon), ops.floats(1 - momentum)];
+      return runOwn(ops, 'BatchNorm', [x, scale, offset, movingMean, movingVariance, ...numbers], [], 5);
+    },
+    saves: [3, 4],
+    backward: (ops, { x, scale, dy }, statistics) =>
+      affineGradients(runOwn(ops, 'BatchNormGrad', [x, scale, dy, ...statistics], [], 3)),
   },
 });
 

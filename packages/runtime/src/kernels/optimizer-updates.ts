@@ -1,6 +1,6 @@
 // PyTorch's update rules, each one kernel that maps a parameter and its state to their next values.
 // Every number is a scalar input, so that a schedule changes neither an attribute nor a recorded graph.
-import { defineFormula, type Inputs, type Maths } from './formula.js';
+import { defineElementwise, type Inputs, type Elementwise } from './formula.js';
 
 export type Common = 'param' | 'grad' | 'lr';
 
@@ -9,16 +9,20 @@ export interface Direction {
 }
 
 /** The gradient to descend along, with the L2 penalty's share. */
-export function descent<T>(maths: Maths<T>, inputs: Inputs<T, Common, 'weightDecay'>, { maximize }: Direction): T {
+export function descent<T>(
+  maths: Elementwise<T>,
+  inputs: Inputs<T, Common, 'weightDecay'>,
+  { maximize }: Direction,
+): T {
   const grad = maximize ? maths.neg(inputs.grad) : inputs.grad;
   return inputs.weightDecay ? maths.add(grad, maths.mul(inputs.param, inputs.weightDecay)) : grad;
 }
 
-export const moveToward = <T>({ add, sub, mul }: Maths<T>, average: T, value: T, weight: T): T =>
+export const moveToward = <T>({ add, sub, mul }: Elementwise<T>, average: T, value: T, weight: T): T =>
   add(average, mul(sub(value, average), weight));
 
 /** Gives the parameter, then the momentum buffer if there is `momentum`. The first step has no buffer to pass. */
-export const sgdUpdate = defineFormula<
+export const sgdUpdate = defineElementwise<
   Common,
   'weightDecay' | 'momentum' | 'momentumBuffer' | 'undamped',
   Direction & { nesterov: boolean }
@@ -35,7 +39,7 @@ export const sgdUpdate = defineFormula<
 });
 
 /** Gives the parameter, the square average, then whichever of the gradient average and the buffer were passed. */
-export const rmspropUpdate = defineFormula<
+export const rmspropUpdate = defineElementwise<
   Common | 'squareAvg' | 'alpha' | 'oneMinusAlpha' | 'eps',
   'weightDecay' | 'gradAvg' | 'momentum' | 'momentumBuffer',
   Direction
@@ -52,7 +56,7 @@ export const rmspropUpdate = defineFormula<
 });
 
 /** Gives the parameter and the sum of squares. */
-export const adagradUpdate = defineFormula<Common | 'sum' | 'eps', 'weightDecay', Direction>(
+export const adagradUpdate = defineElementwise<Common | 'sum' | 'eps', 'weightDecay', Direction>(
   'FulgurAdagradUpdate',
   (maths, inputs, attrs) => {
     const { add, sub, mul, div, sqrt, square } = maths;

@@ -1,7 +1,10 @@
 // tfjs's dense layer wraps its product in reshapes that change nothing: on a small model, most of the step's ops.
 import type * as tf from '@tensorflow/tfjs';
 import { isTensor } from '../engine/containers.js';
+import { dispatchState } from '../engine/dispatch-state.js';
 import { scoped } from '../engine/ownership.js';
+import { fusedDense } from '../kernels/dense.js';
+import { suitOwnOps } from '../own/ops.js';
 import { callKernel } from '../repairs/rewrite.js';
 import { reshapeTo } from '../repairs/shapes.js';
 import { layerClass, wrapMethod, type Kwargs, type Layer, type LayerWeight, type Tensors } from './internals.js';
@@ -24,6 +27,16 @@ function affine(x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor | undefined): t
   return x.rank === 2 ? sum : reshapeTo(sum, [...x.shape.slice(0, -1), units]);
 }
 
+const Relu = layerClass<Dense['activation']>('relu');
+
+function callDense({ activation }: Dense, x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor | undefined): tf.Tensor {
+  // Autocast has to see the product apart from the bias.
+  if (dispatchState.interceptor || !suitOwnOps(x, kernel, bias)) return activation.apply(affine(x, kernel, bias));
+  const relu = activation.constructor === Relu;
+  const [y] = fusedDense({ x, kernel, bias }, { relu });
+  return relu ? y : activation.apply(y);
+}
+
 export function installDense(): void {
   wrapMethod(
     layerClass<Dense>('Dense').prototype,
@@ -37,7 +50,7 @@ export function installDense(): void {
           return stock.call(this, inputs, kwargs);
         }
         this.invokeCallHook(inputs, kwargs);
-        return scoped(() => this.activation.apply(affine(x, kernel, this.bias?.read())));
+        return scoped(() => callDense(this, x, kernel, this.bias?.read()));
       },
   );
 }

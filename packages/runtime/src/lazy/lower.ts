@@ -1,7 +1,9 @@
 // Turns a trace into a TensorFlow graph.
 import { TF_TYPE } from '../native/binding.js';
+import { attr } from '../native/ops.js';
+import { hasOwnOps } from '../own/ops.js';
 import { GraphBuilder } from './graph-builder.js';
-import { safeRange } from './op-traits.js';
+import { CAN_RAISE_ALARM, safeRange } from './op-traits.js';
 import type { Step, Value } from './program.js';
 import { addExactly, discardGrappler } from './same-bits.js';
 import { encodeSavedModel } from './saved-model.js';
@@ -25,6 +27,9 @@ class Lowering {
   /** Per slot, the output that holds it. */
   readonly names: string[];
   alarm: string | undefined;
+  /** Own ops use every core themselves. Run side by side, they would only take turns and spoil each other's caches. */
+  readonly #isSequential = hasOwnOps();
+  #lastNode: string | undefined;
 
   constructor(trace: Trace) {
     const outside = {
@@ -44,13 +49,25 @@ class Lowering {
     for (const step of template.steps) {
       const resources = step.inputs.filter(({ dtype }) => dtype === TF_TYPE.resource);
       const after = resources.flatMap((resource) => (lastUse.has(resource) ? [`^${lastUse.get(resource)}`] : []));
-      const node = addExactly(this.graph, step, [...this.#guarded(step, step.inputs.map(nameOf)), ...new Set(after)]);
+      if (this.#isSequential && this.#lastNode) after.push(`^${this.#lastNode}`);
+      const node = (this.#lastNode = this.#addStep(step, [...step.inputs.map(nameOf), ...new Set(after)]));
       step.outputs.forEach((value, index) => names.set(value, `${node}:${index}`));
       for (const resource of resources) lastUse.set(resource, node);
     }
     results.forEach((slot, index) => {
       if (slot !== undefined) this.names[slot] = nameOf(template.results[index]!);
     });
+  }
+
+  #addStep(step: Step, inputs: string[]): string {
+    if (!CAN_RAISE_ALARM.has(step.op)) return addExactly(this.graph, step, this.#guarded(step, inputs));
+    const node = addExactly(this.graph, { ...step, attrs: [...step.attrs, attr.int('Alarms', 1)] }, inputs);
+    this.#alarmIf(`${node}:${step.outputs.length}`);
+    return node;
+  }
+
+  #alarmIf(condition: string): void {
+    this.alarm = this.alarm ? this.graph.add('LogicalOr', [this.alarm, condition], {}) : condition;
   }
 
   #feed(dtype: number): string {
@@ -75,8 +92,7 @@ class Lowering {
     const clamped = graph.add('Minimum', [raised, graph.ints(range.most)], { T: INT32 });
     const changed = graph.add('NotEqual', [clamped, given], { T: INT32 });
     const axes = graph.ints(step.inputs[range.input]!.shape.map((_, axis) => axis));
-    const any = graph.add('Any', [changed, axes], {});
-    this.alarm = this.alarm ? graph.add('LogicalOr', [this.alarm, any], {}) : any;
+    this.#alarmIf(graph.add('Any', [changed, axes], {}));
     return inputs.with(range.input, clamped);
   }
 }

@@ -22,6 +22,9 @@ export interface SafeRange {
   most: number | number[];
 }
 
+/** Own ops that check their inputs' values themselves. Asked to, they give a verdict as a last output, and do not fail. */
+export const CAN_RAISE_ALARM: ReadonlySet<string> = new Set(['FulgurCrossEntropy']);
+
 const INT32_LIMIT = 2 ** 31;
 
 export function safeRange({ op, inputs, outputs }: Step): SafeRange | undefined {

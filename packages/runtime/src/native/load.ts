@@ -1,6 +1,7 @@
 // Chooses the backend: the user's own tfjs-node, else the one that `fulgur setup` made, else plain JavaScript.
 import * as tf from '@tensorflow/tfjs';
 import { describeValue, FulgurError, messageOf } from '../errors.js';
+import { loadOwnOps, wantedOps, type OwnOpsStatus } from '../own/library.js';
 import { currentInstallation, nativePackageIn, type Installation } from '../setup/home.js';
 import { nvidiaGpus } from '../setup/nvidia.js';
 import { JAVASCRIPT_BACKEND, NATIVE_BACKEND, nativeBackend } from './binding.js';
@@ -22,6 +23,8 @@ export interface RuntimeInfo {
   readonly gpuProblem?: string;
   /** The copy of tfjs-node in use. `installation` is absent if it is the user's own. */
   native?: { folder: string; tensorflowVersion: string; installation?: Installation };
+  /** Whether Fulgur's own CPU ops are in use. */
+  ownOps: OwnOpsStatus;
   /** The copies that were tried and did not load. */
   failures: LoadFailure[];
 }
@@ -77,6 +80,7 @@ function fallBack(cause: string, failures: LoadFailure[]): RuntimeInfo {
     gpu: false,
     fallbackNotice: `Running on the much slower JavaScript backend, because ${cause}`,
     gpuProblem: `The JavaScript backend cannot use a GPU, and it is in use because ${cause}`,
+    ownOps: { absence: 'the backend is JavaScript.' },
     failures,
   };
 }
@@ -93,8 +97,15 @@ function useNative(copy: { folder: string; installation?: Installation }, failur
       return gpu ? undefined : explainMissingGpu(copy.folder, copy.installation);
     },
     native: { ...copy, tensorflowVersion: binding.TF_Version },
+    ownOps: ownOpsFor(copy.installation, gpu),
     failures,
   };
+}
+
+function ownOpsFor(installation: Installation | undefined, gpu: boolean): OwnOpsStatus {
+  const wanted = wantedOps();
+  if (gpu) return { absence: 'ops run on a GPU.' };
+  return installation ? loadOwnOps(installation.folder, wanted) : { absence: 'your own copy of tfjs-node is loaded.' };
 }
 
 function explainMissingGpu(folder: string, installation: Installation | undefined): string {

@@ -4,7 +4,7 @@ import { cp, mkdir, mkdtemp, realpath, rm, symlink, writeFile } from 'node:fs/pr
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { FulgurError } from '../errors.js';
-import { NATIVE_PACKAGE, nativePackageIn, SHARED_PACKAGES, TFJS_VERSION } from './home.js';
+import { addonIn, NATIVE_PACKAGE, nativePackageIn, SHARED_PACKAGES, TFJS_VERSION } from './home.js';
 import { runStep, type SetupContext } from './steps.js';
 
 const BUILD_TOOLS = 'Compiling needs python3, make and a C++ compiler on PATH.';
@@ -51,7 +51,7 @@ export function runInstaller(context: SetupContext, folder: string, cuda: boolea
 export function tryAddon(context: SetupContext, folder: string): Promise<void> {
   return runStep(context, {
     title: 'Trying the runtime',
-    command: [process.execPath, '--eval', TRIAL, join(nativePackageIn(folder), 'lib/napi-v8/tfjs_binding')],
+    command: [process.execPath, '--eval', TRIAL, addonIn(folder)],
     cwd: dirname(folder),
     remedy: 'This libtensorflow does not run on this machine: give another with --libtensorflow DIR.',
   });

@@ -8,6 +8,7 @@ import { currentInstallation, pointerFile, runtimeHome, type Installation } from
 import { checkLibtensorflow, fetchFromCondaForge, findConda } from './libtensorflow.js';
 import { exclusively } from './lock.js';
 import { nvidiaGpus } from './nvidia.js';
+import { buildOwnOps, missingOwnOps } from './own-ops.js';
 import type { SetupContext, SetupProgress } from './steps.js';
 
 export interface SetupOptions {
@@ -37,13 +38,26 @@ export async function setUp(options: SetupOptions, progress: SetupProgress): Pro
   try {
     // Looked for without the lock first, so that a read-only home is enough when there is nothing to do.
     const ready = await reusable(wanted);
-    if (ready) return ready;
+    if (ready) {
+      await completeOwnOps(ready.installation, progress);
+      return ready;
+    }
     await mkdir(home, { recursive: true });
     return await exclusively(home, progress, async (context) => (await reusable(wanted)) ?? build(context, wanted));
   } catch (cause) {
     if (!(cause instanceof Error && 'syscall' in cause)) throw cause;
     const remedy = 'Set FULGUR_HOME to a folder that you can write to, with 1 GB free.';
     throw new FulgurError('SETUP_FAILED', `Cannot set up in '${home}': ${messageOf(cause)}. ${remedy}`, { cause });
+  }
+}
+
+/** A set-up made by another version of Fulgur lacks only these. It still works where they cannot be added. */
+async function completeOwnOps({ folder }: Installation, progress: SetupProgress): Promise<void> {
+  if (missingOwnOps(folder).length === 0) return;
+  try {
+    await exclusively(runtimeHome(), progress, (context) => buildOwnOps(context, folder));
+  } catch (error) {
+    progress.notice(`Fulgur's CPU ops cannot be added to '${folder}': ${messageOf(error)}`);
   }
 }
 
@@ -71,6 +85,7 @@ async function build(context: SetupContext, options: SetupOptions): Promise<Setu
     await chmod(folder, 0o755);
     const origin = await install(context, folder, options);
     await tryAddon(context, folder);
+    await buildOwnOps(context, folder);
     await writeFileAtomic(pointerFile(), JSON.stringify({ folder: basename(folder), ...origin }));
     return { installation: { folder, ...origin }, built: true };
   } catch (error) {

@@ -1,5 +1,6 @@
 import { accumulateGradients, enableGrad, tf } from '@fulgur/runtime';
 import { expect } from 'chai';
+import { withoutOwnOps } from '../../src/own/ops.js';
 import { onEachBackend } from '../../../../test/support/backends.js';
 import { nativeBackend, TF_TYPE } from '../../src/native/binding.js';
 import { withSafeIds } from '../../src/repairs/backend/tensor-ids.js';
@@ -244,8 +245,10 @@ describe('the native backend', () => {
       it(name, () => {
         const parameters = tf.tidy(() => shapes.map((shape) => tf.variable(tf.ones(shape))));
         enableGrad(() => {
-          const loss = fn(...parameters).sum();
-          expect(observe(() => accumulateGradients(loss)).ops.join(' ')).to.equal(`BroadcastTo ${expected}`.trim());
+          const loss = withoutOwnOps(() => fn(...parameters).sum());
+          expect(observe(() => withoutOwnOps(() => accumulateGradients(loss))).ops.join(' ')).to.equal(
+            `BroadcastTo ${expected}`.trim(),
+          );
         });
         tf.dispose(parameters);
       });

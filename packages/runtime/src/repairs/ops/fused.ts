@@ -1,12 +1,14 @@
 // The ops of `tf.fused`, which dense and convolution layers call. The stock ones compute every gradient whether it is
 // needed or not, and fail on most activations. Here the usual case is one kernel, and any other is ordinary ops.
 import * as tf from '@tensorflow/tfjs';
-import type { InputGradients } from '../../autograd/tape.js';
+import { isGradEnabled, type InputGradients } from '../../autograd/tape.js';
 import { isTensor } from '../../engine/containers.js';
 import { FulgurError } from '../../errors.js';
+import { biasReluGrad } from '../../kernels/dense.js';
+import { suitOwnOps } from '../../own/ops.js';
 import { defineGradient } from '../define-gradient.js';
 import { callKernel } from '../rewrite.js';
-import { sumTo } from '../shapes.js';
+import { reshapeTo, sumTo } from '../shapes.js';
 import { CONV_2D, convolutionGradients, isPlainConvolution, type ConvAttrs } from './convolution.js';
 import { matMulGradients } from './matmul.js';
 
@@ -99,6 +101,10 @@ function withEpilogue(
   { activation }: Epilogue,
   productGradients: (dy: tf.Tensor) => InputGradients,
 ): InputGradients {
+  if (activation === 'relu' && !isGradEnabled() && suitOwnOps(dy)) {
+    const [dBias, dz] = biasReluGrad({ dy, y });
+    return { ...productGradients(dz!), bias: (shape) => reshapeTo(dBias!, shape) };
+  }
   const beforeActivation = activation === 'relu' ? callKernel('ReluGrad', { dy, y }) : dy;
   return { ...productGradients(beforeActivation), bias: (shape) => sumTo(beforeActivation, shape) };
 }

@@ -1,0 +1,113 @@
+// Runs a recurrent layer on a stock cell as two kernels. tfjs unrolls it into about thirty ops per time step.
+import * as tf from '@tensorflow/tfjs';
+import { withRecording } from '../autograd/tape.js';
+import { isTensor } from '../engine/containers.js';
+import { dispatchState } from '../engine/dispatch-state.js';
+import { scoped } from '../engine/ownership.js';
+import { fusedDense } from '../kernels/dense.js';
+import { recurrence } from '../kernels/recurrence.js';
+import { hasOwnOps, suitOwnOps } from '../own/ops.js';
+import { sameShape } from '../repairs/shapes.js';
+import { layerClass, wrapMethod, type Layer, type LayerWeight, type Tensors } from './internals.js';
+
+type Cell = Layer & {
+  units: number;
+  kernel: LayerWeight;
+  recurrentKernel: LayerWeight;
+  bias: LayerWeight | null;
+  activation: object;
+  recurrentActivation?: object;
+  dropout: number;
+  recurrentDropout: number;
+  dropoutMask?: Tensors | null;
+  recurrentDropoutMask?: Tensors | null;
+};
+
+type Recurrent = Layer & {
+  cell: Cell;
+  goBackwards: boolean;
+  returnSequences: boolean;
+  returnState: boolean;
+  states_?: tf.Tensor[] | null;
+  resetStates(states: tf.Tensor[]): void;
+};
+
+interface CallOptions {
+  mask?: unknown;
+  training?: boolean;
+  initialState?: tf.Tensor[] | null;
+}
+
+/** A subclass may compute anything. */
+const isExactly = (value: object, ...names: string[]): boolean =>
+  names.some((name) => value.constructor === layerClass(name));
+
+function isStock(cell: Cell): boolean {
+  if (!isExactly(cell, 'SimpleRNNCell', 'GRUCell', 'LSTMCell')) return false;
+  const gates = cell.recurrentActivation;
+  return isExactly(cell.activation, 'tanh') && (!gates || isExactly(gates, 'sigmoid', 'hardSigmoid'));
+}
+
+/** The cell draws its masks in its first step, and applies the first of each kind at every step. */
+function dropoutMasks(cell: Cell, x: tf.Tensor, states: tf.Tensor[], training: boolean | undefined) {
+  if (cell.dropout === 0 && cell.recurrentDropout === 0) return [];
+  withRecording(false, () => cell.call([tf.zeros([x.shape[0]!, x.shape[2]!]), ...states], { training }));
+  return [cell.dropoutMask, cell.recurrentDropoutMask].map((masks) => [masks ?? []].flat()[0]);
+}
+
+/** The first states, if all that was given has the usual types and shapes. tfjs explains any other. */
+function statesIfUsual(layer: Recurrent, x: tf.Tensor, { mask, initialState }: CallOptions): tf.Tensor[] | undefined {
+  const { cell } = layer;
+  if (x.rank !== 3 || x.shape[2] !== cell.kernel.read().shape[0] || !suitOwnOps(x)) return undefined;
+  if (mask && !(isTensor(mask) && sameShape(mask.shape, x.shape.slice(0, 2)))) return undefined;
+  const [shape, count] = [[x.shape[0]!, cell.units], isExactly(cell, 'LSTMCell') ? 2 : 1];
+  const states = initialState ?? (layer.stateful ? layer.states_ : Array<tf.Tensor>(count).fill(tf.zeros(shape)));
+  const fits = (state: unknown) => isTensor(state) && sameShape(state.shape, shape) && suitOwnOps(state);
+  return states?.length === count && states.every(fits) ? states : undefined;
+}
+
+function callFused(layer: Recurrent, x: tf.Tensor, states: tf.Tensor[], { mask, training }: CallOptions): Tensors {
+  const { cell, returnSequences, returnState, stateful } = layer;
+  const inOrder = (sequence: tf.Tensor) => (layer.goBackwards ? tf.reverse(sequence, 1) : sequence);
+  const [inputDropout, dropout] = dropoutMasks(cell, x, states, training);
+  const kept = inOrder(inputDropout ? x.mul(inputDropout.expandDims(1)) : x);
+  const [projected] = fusedDense({ x: kept, kernel: cell.kernel.read(), bias: cell.bias?.read() }, { relu: false });
+  const [state, carry] = states as [tf.Tensor, tf.Tensor?];
+  const taken = isTensor(mask) ? inOrder(mask.toBool().toFloat()) : undefined;
+  const givesCarry = carry !== undefined && (returnState || stateful);
+  const isHard = cell.recurrentActivation !== undefined && isExactly(cell.recurrentActivation, 'hardSigmoid');
+  const [result] = recurrence(
+    { projected, kernel: cell.recurrentKernel.read(), state, carry, mask: taken, dropout },
+    { isHard, givesSequence: returnSequences, givesCarry },
+  );
+
+  const steps = returnSequences ? x.shape[1]! : 1;
+  const part = (first: number, count: number) =>
+    count === result.shape[1] ? result : result.slice([0, first, 0], [-1, count, -1]);
+  const stateAt = (position: number) => part(position, 1).reshape(state.shape);
+  const output = returnSequences ? part(0, steps) : stateAt(0);
+  if (!returnState && !stateful) return output;
+  const lastStates = states.map((_, index) => stateAt(steps - 1 + index));
+  if (stateful) layer.resetStates(lastStates);
+  return returnState ? [output, ...lastStates] : output;
+}
+
+export function installFusedRecurrent(): void {
+  wrapMethod(
+    layerClass<Recurrent>('RNN').prototype,
+    'call',
+    (stock) =>
+      function (this: Recurrent, inputs, kwargs) {
+        const x = Array.isArray(inputs) && inputs.length === 1 ? inputs[0] : inputs;
+        // Autocast has to see each product.
+        if (!hasOwnOps() || dispatchState.interceptor || !isTensor(x) || !isStock(this.cell)) {
+          return stock.call(this, inputs, kwargs);
+        }
+        const options = (kwargs ?? {}) as CallOptions;
+        return scoped(() => {
+          const states = statesIfUsual(this, x, options);
+          return states ? callFused(this, x, states, options) : stock.call(this, inputs, kwargs);
+        });
+      },
+  );
+}
