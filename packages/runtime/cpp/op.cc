@@ -143,8 +143,3 @@ void registerOp(const char* name, void (*compute)(void*, TF_OpKernelContext*)) {
 }
 
 }  // namespace fulgur
-
-// Lets Node load the library as an addon, which exports nothing.
-extern "C" __attribute__((visibility("default"))) void* napi_register_module_v1(void*, void* exports) {
-  return exports;
-}

@@ -116,6 +116,13 @@ void packPanel(const Matrix& right, Index firstRow, Index depth, Index firstColu
 constexpr Index kCollidingStride = 256;
 constexpr Index kCopyStride = kTileRows + 16;
 
+// A few rows against a large right factor spend their time reading it. Shallow, wide passes read it in order.
+bool isStreamed(const Product& p) {
+  constexpr Index kFewRows = 4 * kBlockRows, kCachedValues = 1 << 18;
+  return p.rows <= kFewRows && p.depth * p.columns > kCachedValues && !p.packed && p.right.columns.stride == 1;
+}
+constexpr Index kStreamedDepth = 16, kStreamedColumns = 2048;
+
 void multiplyTile(const Product& p, Index firstRow, Index rows, Index firstColumn, Index columns) {
   alignas(64) float ownPanel[kPanelDepth * kPanelWidth];
   Index rowOffsets[kTileRows], depthOffsets[kPanelDepth];
@@ -131,7 +138,7 @@ void multiplyTile(const Product& p, Index firstRow, Index rows, Index firstColum
   pass.rowOffsets = rowOffsets;
   pass.depthOffsets = depthOffsets;
   pass.resultStride = p.resultStride;
-  const Index evenDepth = divideUp(p.depth, divideUp(p.depth, kPanelDepth));
+  const Index evenDepth = divideUp(p.depth, divideUp(p.depth, isStreamed(p) ? kStreamedDepth : kPanelDepth));
   for (Index first = 0; first < p.depth; first += evenDepth) {
     pass.depth = std::min(evenDepth, p.depth - first);
     pass.accumulate = p.accumulate || first > 0;
@@ -155,7 +162,8 @@ void multiplyTile(const Product& p, Index firstRow, Index rows, Index firstColum
 template <class Schedule>
 void multiplyInTiles(const Product& p, Index wanted, Schedule schedule) {
   const Index blocks = divideUp(p.rows, kBlockRows), panels = divideUp(p.columns, kPanelWidth);
-  Index down = divideUp(p.rows, kTileRows), across = divideUp(p.columns, kTileColumns);
+  Index down = divideUp(p.rows, kTileRows),
+        across = divideUp(p.columns, isStreamed(p) ? kStreamedColumns : kTileColumns);
   // Each row of tiles packs the right factor again, which costs more than reading the left one again.
   while (down * across < wanted && (down < blocks || across < panels)) {
     if (across < panels && (down == blocks || p.rows / down < 2 * p.columns / across)) {
@@ -196,6 +204,25 @@ Product partOfDepth(Product p, Index first, Index end, float* result) {
   return p;
 }
 
+// With one row or column, a block would fill one lane or use each packed value once.
+bool isMadeOfDots(const Product& p) {
+  const bool depthIsContiguous = !p.left.columns.table && p.left.columns.stride == 1 && p.right.rows.stride == 1;
+  return (p.rows == 1 || p.columns == 1) && p.depth >= kLanes && depthIsContiguous && !p.packed && !p.accumulate;
+}
+
+void multiplyByDots(const Product& p) {
+  constexpr Index kRun = 64 * kLanes;
+  forEach(p.rows * p.columns, p.depth, [&](Index item) {
+    const Index row = p.rows == 1 ? 0 : item, column = item - row;
+    const float *left = p.left.data + p.left.rows(row), *right = p.right.data + p.right.columns(column);
+    double sum = p.bias ? p.bias[column] : 0;
+    for (Index first = 0; first < p.depth; first += kRun) {
+      sum += sumOver(std::min(kRun, p.depth - first), [=](auto at) { return at(left + first) * at(right + first); });
+    }
+    p.result[row * p.resultStride + column] = p.relu && sum < 0 ? 0 : sum;
+  });
+}
+
 }  // namespace
 
 PackedMatrix::PackedMatrix(const Matrix& matrix, Index depth, Index columns)
@@ -213,6 +240,7 @@ void multiplyHere(const Product& p) {
 }
 
 void multiply(const Product& p) {
+  if (isMadeOfDots(p)) return multiplyByDots(p);
   const Index size = p.rows * p.columns, parts = depthParts(p);
   const Index work = p.rows * roundUp(p.columns, kLanes) * p.depth;
   const Index tasks = threadCount() == 1 ? 1 : std::min<Index>(work / kTaskWork, 4 * threadCount());

@@ -4,7 +4,6 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 
 #include <atomic>
 #include <chrono>
@@ -19,21 +18,14 @@ namespace {
 
 // Long enough to bridge the small ops between two large ones.
 constexpr std::chrono::microseconds kTimeAwake{200};
-// Flush-to-zero and denormals-are-zero, which TensorFlow sets wherever it runs an op.
-constexpr unsigned kNoDenormals = 0x8040;
 
 class Pool {
  public:
   explicit Pool(int helpers) {
-    // Helpers inherit the mask, which leaves signals to Node's own threads.
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
     for (pthread_t thread; helpers > 0; helpers--) {
       // If the system refuses a thread, the others do its share.
       if (pthread_create(&thread, nullptr, help, this) == 0) pthread_detach(thread);
     }
-    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
   }
 
   // False if another op has the pool.
@@ -70,7 +62,7 @@ class Pool {
 
   static void* help(void* self) {
     pthread_setname_np(pthread_self(), "fulgur_kernels");
-    _mm_setcsr(_mm_getcsr() | kNoDenormals);
+    const WorkerMode mode;
     for (Pool& pool = *static_cast<Pool*>(self);;) {
       if (!pool.runOne(false)) pool.awaitTasks();
     }
@@ -146,6 +138,18 @@ Pool& pool() {
 }
 
 }  // namespace
+
+WorkerMode::WorkerMode() : previousControl_(_mm_getcsr()) {
+  _mm_setcsr(previousControl_ | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON);
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &previousSignals_);
+}
+
+WorkerMode::~WorkerMode() {
+  pthread_sigmask(SIG_SETMASK, &previousSignals_, nullptr);
+  _mm_setcsr(previousControl_);
+}
 
 int threadCount() {
   static const int count = countThreads();

@@ -1,8 +1,21 @@
 // Shares one op's work among threads. Results never depend on how many there are, or on which does what.
 #pragma once
+#include <signal.h>
+
 #include "vector.h"
 
 namespace fulgur {
+
+// While it lives, this thread flushes denormal numbers to zero, as TensorFlow's do, and takes no signals.
+class WorkerMode {
+ public:
+  WorkerMode();
+  ~WorkerMode();
+
+ private:
+  const unsigned previousControl_;
+  sigset_t previousSignals_;
+};
 
 // The caller and its helpers: TF_NUM_INTRAOP_THREADS, or else the CPUs that the process may use.
 int threadCount();

@@ -4,6 +4,7 @@ import * as tf from '@tensorflow/tfjs';
 import { messageOf } from '../errors.js';
 import { nativeBackend, type NativeHandle } from '../native/binding.js';
 import { attr, FLOAT32, type NativeOps, type Operand } from '../native/ops.js';
+import { runOwn, suitOwnOps } from '../own/ops.js';
 
 const OP = '_MklSoftmax';
 const ATTRS = [...FLOAT32, attr.string('_kernel', 'MklNameChangeOp')];
@@ -30,5 +31,8 @@ export function oneDnnSoftmax(ops: NativeOps, x: Operand): NativeHandle | undefi
   }
 }
 
-/** The softmax over the last axis, by the faster route. */
-export const softmax = (ops: NativeOps, x: Operand): NativeHandle => oneDnnSoftmax(ops, x) ?? ops.run('Softmax', [x]);
+/** The softmax over the last axis, by the fastest route. */
+export function softmax(ops: NativeOps, x: Operand): NativeHandle {
+  if (x.shape.length > 0 && suitOwnOps(x)) return runOwn(ops, 'Softmax', [x])[0];
+  return oneDnnSoftmax(ops, x) ?? ops.run('Softmax', [x]);
+}

@@ -18,6 +18,8 @@ const THIS_MACHINE: Hardware = {
   gpus: () => nvidiaGpus().length,
 };
 
+export const USER_SET_INTEROP_THREADS = Boolean(process.env.TF_NUM_INTEROP_THREADS);
+
 /** Fills in Fulgur's defaults. Whatever the user set stays, except that a rank sees only one of the visible GPUs. */
 export function prepareEnvironment(env: Environment = process.env, hardware = THIS_MACHINE): void {
   // CUDA builds log errors on a healthy start. An op that fails throws, whatever the level.

@@ -37,6 +37,9 @@ export function runnableSets(): InstructionSet[] {
   );
 }
 
+/** What cpp/addon.cc exports, once it is loaded. */
+export const ownAddon: { asWorker?: <T>(fn: () => T) => T } = {};
+
 /** The build that is loaded, or why none is. */
 export type OwnOpsStatus = { instructionSet: InstructionSet } | { absence: string; needsSetup?: boolean };
 
@@ -58,7 +61,7 @@ export function loadOwnOps(folder: string, wanted: ReturnType<typeof wantedOps>)
     if (!instructionSet) return { absence: 'they need Linux and an x86-64 processor with AVX2.' };
     const library = libraryIn(folder, instructionSet);
     if (!existsSync(library)) return { absence: 'they are not compiled for this version.', needsSetup: true };
-    process.dlopen({ exports: {} }, library);
+    process.dlopen({ exports: ownAddon }, library);
     return { instructionSet };
   } catch (error) {
     return { absence: `they did not load: ${messageOf(error)}.`, needsSetup: true };

@@ -124,9 +124,6 @@ function takeOverPooling(): void {
 }
 
 function takeOverOthers(): void {
-  takeOver<Tensors<'logits'>>('Softmax', (ops, { logits }) =>
-    logits.rank > 0 ? runOwn(ops, 'Softmax', [logits])[0] : undefined,
-  );
   takeOver<Unary, tf.TransposeAttrs>('Transpose', (ops, { x }, { perm }) =>
     x.size >= FEWEST_VALUES && new Set(perm).size === x.rank ? runOwn(ops, 'Transpose', [x], perm)[0] : undefined,
   );

@@ -7,9 +7,10 @@ import * as library from '../own/library.js';
 import { addonIn, nativePackageIn } from './home.js';
 import { runStep, type SetupContext } from './steps.js';
 
-// Without contraction, a sum rounds alike wherever it is inlined. The library's threads outlive any unloading.
+// Without contraction, a sum rounds alike wherever it is inlined. A missing symbol must fail at loading,
+// and the library's threads outlive any unloading.
 const FLAGS = `-std=c++17 -O2 -ffp-contract=off -fno-math-errno -fvisibility=hidden -fPIC -shared -pthread
-  -Wl,--no-undefined,-z,nodelete`.split(/\s+/);
+  -Wl,-z,now,-z,nodelete`.split(/\s+/);
 
 // In a process of its own, as a library that does not fit can crash it.
 const TRIAL = `
