@@ -5,7 +5,7 @@ import './repairs/replace-op.js';
 
 import { installFunctionalGradients } from './autograd/functional.js';
 import { installVariableGrad } from './autograd/variable-grad.js';
-import { installBufferTables } from './engine/buffer-tables.js';
+import { installBookkeeping } from './engine/bookkeeping.js';
 import { installDeferredTensors } from './engine/deferred-tensor.js';
 import { installDispatch } from './engine/dispatch.js';
 import { installOwnership } from './engine/ownership.js';
@@ -17,7 +17,7 @@ import { installRandom } from './random/install.js';
 import { installRepairs } from './repairs/install.js';
 
 loadRuntime();
-installBufferTables();
+installBookkeeping();
 installOwnership();
 installDispatch();
 installDeferredTensors();

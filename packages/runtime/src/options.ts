@@ -61,7 +61,8 @@ const RECORD = rule('an object', (value) => rules.object.accepts(value) && !Arra
 export function checkOptions<Options extends object>(owner: string, options: Options, known: Rules<Options>): void {
   checkValue(owner, 'the options', options, RECORD);
   const table: Readonly<Record<string, Rule>> = known;
-  for (const [name, value] of Object.entries(options)) {
+  for (const name of Object.keys(options)) {
+    const value: unknown = options[name as keyof Options];
     const ruleOfName = Object.hasOwn(table, name) ? table[name] : undefined;
     if (!ruleOfName) {
       const nearest = nearestName(name, Object.keys(table));

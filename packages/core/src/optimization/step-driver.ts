@@ -48,7 +48,7 @@ export class StepDriver {
         typeof lossFactor === 'number' ? lossFactor * precision.lossScale : lossFactor.mul(precision.lossScale);
       noGrad(() => bus.raiseSync('onBeforeBackward', scaled));
       bus.watchers.watch('backward', () =>
-        precision.backward(scaled, this.#module, optimizer, { ...options, lossFactor: factor }),
+        precision.backward(scaled, this.#module, optimizer, { lossFactor: factor, ...options }),
       );
       precision.postBackward(scaled, this.#module);
     });

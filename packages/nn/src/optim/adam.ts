@@ -40,7 +40,8 @@ abstract class AdamFamily<Options extends AdamOptions> extends FusedOptimizer<Op
 
   protected override update(param: tf.Variable, grad: tf.Tensor, state: Partial<AdamState>, group: Options): void {
     const { lr, eps, weightDecay, amsgrad, maximize } = group;
-    const [beta1, beta2] = [asFloat32(group.betas[0]), asFloat32(group.betas[1])];
+    const beta1 = asFloat32(group.betas[0]);
+    const beta2 = asFloat32(group.betas[1]);
     const step = (state.step ?? 0) + 1;
     const rootCorrection = Math.sqrt(1 - beta2 ** step);
     const decoupled = this.decouples(group);
@@ -61,7 +62,10 @@ abstract class AdamFamily<Options extends AdamOptions> extends FusedOptimizer<Op
     });
     const [next, expAvg, expAvgSq, maxExpAvgSq] = adamUpdate(inputs, { maximize });
     param.assign(next!);
-    Object.assign(state, { step, expAvg, expAvgSq }, maxExpAvgSq && { maxExpAvgSq });
+    state.step = step;
+    state.expAvg = expAvg;
+    state.expAvgSq = expAvgSq;
+    if (maxExpAvgSq) state.maxExpAvgSq = maxExpAvgSq;
   }
 }
 

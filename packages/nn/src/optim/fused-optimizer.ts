@@ -18,14 +18,15 @@ export abstract class FusedOptimizer<Options extends DescentOptions, State exten
   Options,
   State
 > {
-  private readonly shared = new Map<string, { group: object; value: number; tensor: tf.Tensor }>();
+  private shared = new Map<string, { group: object; value: number; tensor: tf.Tensor }>();
 
   override step(closure?: Closure): tf.Tensor | undefined {
     try {
       return super.step(closure);
     } finally {
       for (const { tensor } of this.shared.values()) letGo(tensor);
-      this.shared.clear();
+      // A cleared table would keep its successor, and so every later step's, alive through a young collection.
+      this.shared = new Map();
     }
   }
 

@@ -17,7 +17,7 @@ export type StateRecord = Record<string, unknown>;
 
 export class ParameterState {
   #values: StateRecord = {};
-  #held = new Set<tf.Tensor>();
+  #held: readonly tf.Tensor[] = [];
   #parked = false;
 
   /** A copy of the record that may be changed freely. Its tensors are borrowed. */
@@ -28,21 +28,24 @@ export class ParameterState {
 
   /** Holds the tensors in `values`, and frees those that are no longer among them. */
   write(values: StateRecord): void {
-    const [previous, previousValues, wasParked] = [this.#held, this.#values, this.#parked];
-    const held = new Set<tf.Tensor>();
-    this.#values = mapTensors(values, (tensor) => {
-      const own = previous.has(tensor) ? tensor : hold(tensor);
-      held.add(own);
+    const previous = this.#held;
+    const previousValues = this.#values;
+    const wasParked = this.#parked;
+    const held: tf.Tensor[] = [];
+    this.#values = mapLeaves(values, (leaf) => {
+      if (!isTensor(leaf)) return leaf;
+      const own = previous.includes(leaf) ? leaf : hold(leaf);
+      held.push(own);
       return own;
-    });
+    }) as StateRecord;
     this.#held = held;
     this.#parked = false;
     undoOnFailure(previous, held, (lent) => {
-      if (![...this.#held].some(hasFailed)) return;
-      this.write(mapTensors(previousValues, (tensor) => lent[[...previous].indexOf(tensor)]!));
+      if (!this.#held.some(hasFailed)) return;
+      this.write(mapTensors(previousValues, (tensor) => lent[previous.indexOf(tensor)]!));
       this.#parked = wasParked;
     });
-    for (const tensor of previous) if (!held.has(tensor)) letGo(tensor);
+    for (const tensor of previous) if (!held.includes(tensor)) letGo(tensor);
   }
 
   /** A copy whose tensors belong to the current scope. */

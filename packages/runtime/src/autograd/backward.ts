@@ -1,7 +1,7 @@
 // PyTorch's way to differentiate: record a forward pass, then accumulate gradients into variables.
 import * as tf from '@tensorflow/tfjs';
 import { isTensor } from '../engine/containers.js';
-import { alias, letGo, scoped } from '../engine/ownership.js';
+import { alias, letGo, scalarOf, scoped } from '../engine/ownership.js';
 import { describeValue, FulgurError } from '../errors.js';
 import { refusePromise } from '../maybe-promise.js';
 import { checkOptions, rules } from '../options.js';
@@ -73,7 +73,7 @@ export function accumulateGradients(loss: tf.Tensor, options: BackwardOptions = 
       const gradients = backpropagate({
         nodes: tape.nodes.slice(),
         root,
-        seed: tf.ones(loss.shape),
+        seed: loss.rank === 0 ? scalarOf(1) : tf.ones(loss.shape),
         isTarget: (slot) => slot.variable?.trainable === true,
         createGraph,
         retainGraph,

@@ -140,10 +140,18 @@ export function differentiableInputs(inputs: tf.NamedTensorMap | tf.Tensor[]): [
 }
 
 function tensorsToSave(config: tf.GradConfig, inputs: tf.NamedTensorMap, outputs: tf.Tensor[]): tf.Tensor[] {
-  const savedInputs = config.saveAllInputs ? Object.values(inputs) : (config.inputsToSave ?? []).map((n) => inputs[n]);
-  const all = [...savedInputs, ...outputs.filter((_, index) => config.outputsToSave?.[index])];
-  // An optional input that was left out keeps its position.
-  return all.map((tensor) => (tensor && holdWithHistory(tensor)) as tf.Tensor);
+  const { inputsToSave = [], outputsToSave = [] } = config;
+  const names = config.saveAllInputs ? Object.keys(inputs) : inputsToSave;
+  const saved: tf.Tensor[] = [];
+  for (let index = 0; index < names.length; index++) {
+    const input = inputs[names[index]!];
+    // An optional input that was left out keeps its position.
+    saved.push((input && holdWithHistory(input)) as tf.Tensor);
+  }
+  for (let index = 0; index < outputs.length; index++) {
+    if (outputsToSave[index]) saved.push(holdWithHistory(outputs[index]!));
+  }
+  return saved;
 }
 
 const copyOfList = (value: unknown): unknown => (Array.isArray(value) ? value.map(copyOfList) : value);

@@ -21,6 +21,8 @@ interface Engine {
     scopeStack: Scope[];
     nextScopeId: number;
     kernelDepth: number;
+    numTensors: number;
+    numBytes: number;
     numDataBuffers: number;
     profiling: boolean;
     tensorInfo: WeakMap<object, { backend: tf.KernelBackend }>;
@@ -31,6 +33,8 @@ interface Engine {
   keep<T extends tf.Tensor>(tensor: T): T;
   makeTensor(values: Float32Array, shape: number[], dtype: tf.DataType): tf.Tensor;
   makeTensorFromTensorInfo(info: tf.TensorInfo, backend?: tf.KernelBackend): tf.Tensor;
+  nextTensorId(): number;
+  disposeTensor(tensor: tf.Tensor): void;
   moveData(to: tf.KernelBackend, dataId: object): void;
   readSync(dataId: object): tf.backend_util.BackendValues;
   removeDataId(dataId: object, backend: object): void;

@@ -65,20 +65,14 @@ function track<T extends tf.Tensor>(tensor: T): T {
 /** Where the tape keeps a tensor's place. */
 export const SLOT = Symbol('slot');
 
-/** Gives a tensor the fields that it may get later, so that all have one layout and V8 finds their fields quickly. */
-function trackNew<T extends tf.Tensor>(tensor: T): T {
-  const fields = track(tensor) as { [SLOT]?: unknown; kerasMask?: unknown };
-  fields[SLOT] ??= undefined;
-  fields.kerasMask ??= undefined;
-  return tensor;
-}
-
 function closeScope(scope: Scope, result: unknown): void {
-  if (scope.track.length === 0) return;
+  const { track: tensors, id } = scope;
+  if (tensors.length === 0) return;
   const single = result === undefined || result === null || isTensor(result);
   const survivors = single ? undefined : new Set(tensorsIn(result));
-  for (const tensor of scope.track) {
-    if (tensor.kept || tensor.scopeId !== scope.id) continue;
+  for (let index = 0; index < tensors.length; index++) {
+    const tensor = tensors[index]!;
+    if (tensor.kept || tensor.scopeId !== id) continue;
     if (tensor === result || survivors?.has(tensor)) track(tensor);
     else tensor.dispose();
   }
@@ -117,11 +111,22 @@ export function hold<T extends tf.Tensor>(tensor: T): tf.Tensor<T['rankType']> {
   }
 }
 
-/** A held float32 scalar, made without `tf.scalar`'s checks, which cost more than a recorded op. */
+/** A float32 scalar, made without `tf.scalar`'s checks, which cost more than a recorded op. */
+export function scalarOf(value: number): tf.Tensor {
+  const values = new Float32Array(1);
+  values[0] = value;
+  const dataId = engine.backend.write(values, [], 'float32');
+  return engine.makeTensorFromTensorInfo({ dataId, shape: [], dtype: 'float32' });
+}
+
+/** A {@link scalarOf} that no scope frees. */
 export function heldScalar(value: number): tf.Tensor {
-  const tensor = engine.makeTensor(Float32Array.of(value), [], 'float32');
-  tensor.scopeId = UNTRACKED;
-  return tensor;
+  trackingSuspended = true;
+  try {
+    return scalarOf(value);
+  } finally {
+    trackingSuspended = false;
+  }
 }
 
 /** Frees a held tensor, unless someone it was lent to has kept it. */
@@ -161,7 +166,7 @@ function throwIfFreed(this: tf.Tensor): void {
 }
 
 export function installOwnership(): void {
-  engine.track = trackNew;
+  engine.track = track;
   engine.keep = (tensor) => {
     tensor.kept = true;
     reportUnowned(tensor);
@@ -170,7 +175,7 @@ export function installOwnership(): void {
   engine.endScope = (result) => {
     const { state } = engine;
     const scope = state.scopeStack.pop();
-    state.activeScope = state.scopeStack.at(-1) ?? null;
+    state.activeScope = state.scopeStack.length > 0 ? state.scopeStack[state.scopeStack.length - 1] : null;
     if (scope) closeScope(scope, result);
   };
   (tf.Tensor.prototype as unknown as { throwIfDisposed: typeof throwIfFreed }).throwIfDisposed = throwIfFreed;

@@ -18,8 +18,11 @@ interface Adoption {
 }
 
 const adoptions = new WeakMap<Layer, Adoption>();
-/** The `trainable` that was assigned to each weight of an adopted layer. Its getter also asks the layers above. */
-const ownTrainable = new WeakMap<tf.Variable, boolean>();
+/** The `trainable` that was assigned to a variable. */
+const OWN_TRAINABLE = Symbol('trainable');
+/** On a weight of an adopted layer: tells whether that layer, or one above it, is frozen. */
+const FOLLOWED = Symbol('isLayerFrozen');
+type Flagged = tf.Variable & { [OWN_TRAINABLE]?: boolean; [FOLLOWED]?: () => boolean };
 /** Marks a `training` argument that came from a mode, so that a sublayer handed it still follows its own. */
 const FROM_MODE = Symbol('fromMode');
 const BatchNormalization = layerClass('BatchNormalization');
@@ -36,12 +39,25 @@ function isWithin(layer: Layer, ancestor: Layer): boolean {
   return layer === ancestor || (adoptions.get(layer)?.parents ?? []).some((parent) => isWithin(parent, ancestor));
 }
 
-function followLayer(variable: tf.Variable, layer: Layer): void {
-  if (ownTrainable.has(variable)) return;
-  ownTrainable.set(variable, variable.trainable !== false && !adoptions.get(layer)!.frozenByModule);
-  Object.defineProperty(variable, 'trainable', {
-    get: () => ownTrainable.get(variable)! && !isLayerFrozen(layer),
-    set: (trainable: boolean) => void ownTrainable.set(variable, trainable),
+function followLayer(variable: Flagged, layer: Layer): void {
+  if (variable[FOLLOWED]) return;
+  const trainable = variable.trainable !== false && !adoptions.get(layer)!.frozenByModule;
+  // A variable made before Fulgur was loaded has the flag as a field.
+  Reflect.deleteProperty(variable, 'trainable');
+  variable[OWN_TRAINABLE] = trainable;
+  variable[FOLLOWED] = () => isLayerFrozen(layer);
+}
+
+/** On the prototype, since an accessor on each variable would make V8 slow at reading the fields of any tensor. */
+function letTrainableFollowLayers(): void {
+  Object.defineProperty(tf.Variable.prototype, 'trainable', {
+    get(this: Flagged) {
+      return this[OWN_TRAINABLE] && !this[FOLLOWED]?.();
+    },
+    set(this: Flagged, trainable: boolean) {
+      this[OWN_TRAINABLE] = trainable;
+      this[FOLLOWED] ??= undefined;
+    },
   });
 }
 
@@ -52,10 +68,13 @@ function keepsStatistics(layer: Layer, { frozenByModule }: Adoption): boolean {
 }
 
 function withMode(layer: Layer, adoption: Adoption, kwargs: Kwargs | undefined): Kwargs {
-  if (keepsStatistics(layer, adoption)) return { ...kwargs, training: false };
+  if (keepsStatistics(layer, adoption)) return Object.assign({}, kwargs, { training: false });
   if (typeof kwargs?.training === 'boolean' && kwargs[FROM_MODE] !== kwargs.training) return kwargs;
   const training = adoption.training && !predicting;
-  return { ...kwargs, training, [FROM_MODE]: training };
+  // On Node 20, a spread with further fields costs as much as recording an op.
+  const given: Kwargs = Object.assign({}, kwargs);
+  given.training = given[FROM_MODE] = training;
+  return given;
 }
 
 /** Notes that a Module holds `layer`, perhaps through the layer `parent`. A new one starts in the given mode. */
@@ -88,7 +107,8 @@ export function setLayerMode(layer: Layer, training: boolean): void {
 export const isFrozenByModule = (layer: Layer): boolean => adoptions.get(layer)?.frozenByModule ?? false;
 
 /** The variable's `trainable`, whatever the layers above it say. */
-export const ownTrainableOf = (variable: tf.Variable): boolean => ownTrainable.get(variable) ?? variable.trainable;
+export const ownTrainableOf = (variable: tf.Variable): boolean =>
+  (variable as Flagged)[OWN_TRAINABLE] ?? variable.trainable;
 
 /** Freezes or thaws what an adopted layer's variables do not cover: its statistics, and weights it has yet to make. */
 export function setLayerFrozen(layer: Layer, frozen: boolean): void {
@@ -134,14 +154,16 @@ function keepWeightsFrozenThroughBuild(): void {
     (stock) =>
       function (this: tf.Sequential, inputShape) {
         const weights = this.layers.flatMap((layer) => internalsOf(layer)._trainableWeights);
-        const before = weights.map(({ val }) => [val, ownTrainable.get(val)] as const);
+        const followed = weights.filter(({ val }) => (val as Flagged)[FOLLOWED]);
+        const before = followed.map(({ val }) => [val, ownTrainableOf(val)] as const);
         stock.call(this, inputShape);
-        for (const [variable, trainable] of before) if (trainable !== undefined) variable.trainable = trainable;
+        for (const [variable, trainable] of before) variable.trainable = trainable;
       },
   );
 }
 
 export function installAdoption(): void {
+  letTrainableFollowLayers();
   keepPredictionsInference();
   keepWeightsFrozenThroughBuild();
   wrapMethod(

@@ -44,7 +44,9 @@ export class CompiledGraph {
       if (floats.length > 0)
         inputs.push(binding.createTensor([floats.length], TF_TYPE.float32, new Float32Array(floats)));
       if (ints.length > 0) inputs.push(binding.createTensor([ints.length], TF_TYPE.int32, new Int32Array(ints)));
-      ids = runSessionHere(() => binding.runSavedModel(this.#session, inputs, this.#feeds, this.#fetches)).map(({ id }) => id);
+      ids = runSessionHere(() => binding.runSavedModel(this.#session, inputs, this.#feeds, this.#fetches)).map(
+        ({ id }) => id,
+      );
     } finally {
       for (const id of inputs.slice(tensors.length)) binding.deleteTensor(id);
     }

@@ -10,7 +10,7 @@ import { checkOptions, rules } from '../options.js';
 import { learn, learnWithParameters, type Call, type Lesson } from './learn.js';
 import { DATA_ATTRIBUTES } from './op-traits.js';
 import { NO_HANDLE, prepareStorage, settle, type Entry, type Storage } from './storage.js';
-import { TemplateCache, withAttrs, withInput, type TrieNode } from './template-cache.js';
+import { TemplateCache, withAttrs, type TrieNode } from './template-cache.js';
 import { TraceRunner, type LazyStats } from './trace-runner.js';
 import { Trace } from './trace.js';
 import { installAssignmentUndo } from './undo.js';
@@ -121,7 +121,7 @@ export class LazyGraph {
       if (!this.#trace.accepts(entry)) settle(entry, 'an op of another lazy graph');
       tensors.push(tensor);
       entries.push(entry);
-      typed = withInput(typed, name, tensor.shape, entry.dtype);
+      typed = typed.withInput(name, tensor.shape, entry.dtype);
     }
     const lesson = withAttrs(typed, attrs, parametersOf(kernel, attrs))?.lesson;
     if (typeof lesson === 'object') return this.#trace.append(lesson, tensors, entries, attrs);

@@ -29,6 +29,17 @@ function keyOf({ templates, operands, sources }: Trace, wanted: readonly number[
   return key;
 }
 
+/** Whether {@link keyOf} would give `key`. */
+function hasKey({ templates, operands, sources }: Trace, wanted: readonly number[], key: Int32Array): boolean {
+  if (key[0] !== templates.length) return false;
+  let at = 1;
+  for (let index = 0; index < templates.length; index++) if (key[at++] !== templates[index]!.id) return false;
+  for (const part of [operands, sources, wanted]) {
+    for (let index = 0; index < part.length; index++) if (key[at++] !== part[index]) return false;
+  }
+  return at === key.length;
+}
+
 /** FNV-1a, a word at a time. */
 function hashOf(key: Int32Array): number {
   let hash = 0x811c9dc5;
@@ -36,21 +47,20 @@ function hashOf(key: Int32Array): number {
   return hash >> 1;
 }
 
-const sameBytes = (a: ArrayBufferView, b: ArrayBufferView): boolean =>
-  Buffer.from(a.buffer, a.byteOffset, a.byteLength).equals(new Uint8Array(b.buffer, b.byteOffset, b.byteLength));
-
 export class StructureCache {
   // Both are in order of last use.
   readonly #structures = new Map<number, Structure>();
   readonly #compiled = new Set<Structure>();
+  #latest: Structure | undefined;
 
   constructor(private readonly maxGraphs: number) {}
 
   find(trace: Trace, wanted: readonly number[]): Structure {
+    if (this.#latest && hasKey(trace, wanted, this.#latest.key)) return this.#latest;
     const key = keyOf(trace, wanted);
     const hash = hashOf(key);
     let structure = this.#structures.get(hash);
-    if (!structure || !sameBytes(structure.key, key)) {
+    if (!structure || !hasKey(trace, wanted, structure.key)) {
       if (structure) this.dropGraph(structure);
       structure = { key, wait: FIRST_PATIENCE, patience: FIRST_PATIENCE, graph: undefined };
     }
@@ -58,7 +68,7 @@ export class StructureCache {
     this.#structures.set(hash, structure);
     if (this.#compiled.delete(structure)) this.#compiled.add(structure);
     if (this.#structures.size > MAX_STRUCTURES) this.#forgetOldest();
-    return structure;
+    return (this.#latest = structure);
   }
 
   addGraph(structure: Structure, graph: CompiledGraph): void {
@@ -79,6 +89,7 @@ export class StructureCache {
   clear(): void {
     for (const structure of this.#compiled) this.dropGraph(structure);
     this.#structures.clear();
+    this.#latest = undefined;
   }
 
   #forgetOldest(): void {

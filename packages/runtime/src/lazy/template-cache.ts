@@ -15,6 +15,8 @@ export class TrieNode {
   #firstKey: unknown = UNSET;
   #first: TrieNode | undefined;
   #others: Map<unknown, TrieNode> | undefined;
+  /** A shortcut through the nodes of the first input that came this way. */
+  #firstInput: { name: string; shape: number[]; dtype: number; node: TrieNode } | undefined;
 
   child(key: unknown): TrieNode {
     if (this.#firstKey === key) return this.#first!;
@@ -24,6 +26,19 @@ export class TrieNode {
     }
     let node = (this.#others ??= new Map<unknown, TrieNode>()).get(key);
     if (!node) this.#others.set(key, (node = new TrieNode()));
+    return node;
+  }
+
+  withInput(name: string, shape: readonly number[], dtype: number): TrieNode {
+    const first = this.#firstInput;
+    if (first?.name === name && first.dtype === dtype && first.shape.length === shape.length) {
+      let axis = 0;
+      while (axis < shape.length && first.shape[axis] === shape[axis]) axis++;
+      if (axis === shape.length) return first.node;
+    }
+    let node = this.child(name).child(dtype);
+    for (let axis = 0; axis < shape.length; axis++) node = node.child(shape[axis]);
+    this.#firstInput ??= { name, shape: shape.slice(), dtype, node };
     return node;
   }
 }
@@ -48,7 +63,7 @@ export class TemplateCache {
   #lessons = 0;
   #bytes = 0;
 
-  /** The node for a kernel, from which {@link withInput} and then {@link withAttrs} lead to a call's. */
+  /** The node for a kernel, from which {@link TrieNode.withInput} and then {@link withAttrs} lead to a call's. */
   start(kernel: string): TrieNode {
     return this.#root.child(kernel);
   }
@@ -64,12 +79,6 @@ export class TemplateCache {
     this.#root = new TrieNode();
     this.#lessons = this.#bytes = 0;
   }
-}
-
-export function withInput(from: TrieNode, name: string, shape: readonly number[], dtype: number): TrieNode {
-  let node = from.child(name).child(dtype);
-  for (const size of shape) node = node.child(size);
-  return node;
 }
 
 /** The values of the attributes named in `parameters` make no difference. */

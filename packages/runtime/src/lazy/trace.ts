@@ -2,7 +2,7 @@
 import type * as tf from '@tensorflow/tfjs';
 import { engine, type KernelResult } from '../engine/internals.js';
 import { TF_TYPE } from '../native/binding.js';
-import type { Template } from './program.js';
+import type { Template, ValueType } from './program.js';
 import { DTYPE_NAMES, NO_HANDLE, release, type Entry, type Producer, type Storage } from './storage.js';
 
 /** Where a slot's value comes from. */
@@ -36,16 +36,17 @@ export class Trace implements Producer {
     if (aliases.includes(-1)) {
       this.templates.push(template);
       for (let i = 0; i < entries.length; i++) this.operands.push(this.#slotOf(tensors[i]!, entries[i]!));
-      for (const { name, value } of template.parameters) {
+      for (let i = 0; i < template.parameters.length; i++) {
+        const { name, value } = template.parameters[i]!;
         this.operands.push(this.#scalarSlot(value.dtype, attrs![name] as number));
       }
     }
-    const made = results.map(({ shape, dtype }, index) => {
-      const aliased = aliases[index]!;
-      if (aliased < 0) return this.#pendingTensor(shape, dtype);
-      entries[aliased]!.refCount++;
-      return engine.makeTensorFromTensorInfo(tensors[aliased]!);
-    });
+    const made: tf.Tensor[] = [];
+    for (let i = 0; i < results.length; i++) {
+      const aliased = aliases[i]!;
+      if (aliased >= 0) entries[aliased]!.refCount++;
+      made.push(aliased < 0 ? this.#pendingTensor(results[i]!) : engine.makeTensorFromTensorInfo(tensors[aliased]!));
+    }
     return template.returnsArray ? made : made[0]!;
   }
 
@@ -90,7 +91,7 @@ export class Trace implements Producer {
     return this.sources.push(isFloat ? SOURCE.float : SOURCE.int) - 1;
   }
 
-  #pendingTensor(shape: number[], dtype: number): tf.Tensor {
+  #pendingTensor({ shape, dtype }: ValueType): tf.Tensor {
     const slot = this.sources.push(SOURCE.call) - 1;
     const entry: Entry = { shape, dtype, id: NO_HANDLE, values: null, refCount: 1, producer: this, slot };
     const dataId = {};
