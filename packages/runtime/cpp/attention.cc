@@ -50,9 +50,21 @@ const float* dropped(const float* weights, const float* dropout, float* buffer, 
   return buffer;
 }
 
-// Outputs: the result, and the weights before dropout.
+// The row of a bias, broadcast to the scores' shape, that goes with a row of the scores.
+const float* biasRow(const Input& bias, const Input& query, Index row) {
+  Index offset = 0, stride = bias[-1];
+  for (Index axis = -2; axis >= -bias.rank(); row /= query[axis], stride *= bias[axis], axis--) {
+    if (bias[axis] > 1) offset += row % query[axis] * stride;
+  }
+  return bias.data + offset;
+}
+
+// A further input: a bias? for the scores. Outputs: the result, and the weights before dropout.
 void attention(Call& call) {
   const Heads h(call);
+  const Input bias = call.optionalInput();
+  require(!bias.data || (bias[-1] == h.keys && bias.rank() <= h.query.rank()));
+  for (Index axis = -bias.rank(); axis < -1; axis++) require(bias[axis] == 1 || bias[axis] == h.query[axis]);
   float *results = call.output(h.shapeWith(h.width)), *allWeights = call.output(h.shapeWith(h.keys));
   forRanges(h.count, h.cost(), [&](Index begin, Index end) {
     const Scratch buffer(h.dropout ? h.queries * h.keys : 0);
@@ -67,7 +79,11 @@ void attention(Call& call) {
         for (Index row = 0; row < rows; row++) {
           float* scores = weights + row * h.keys;
           const Index seen = h.keysSeenBy(first + row);
-          softmaxOfRow(scores, scores, seen, h.scale);
+          if (bias.data) {
+            const float *added = biasRow(bias, h.query, top + row), scale = h.scale;
+            forLanes(seen, [=](auto at) { at.set(scores, at(scores) * scale + at(added)); });
+          }
+          softmaxOfRow(scores, scores, seen, bias.data ? 1 : h.scale);
           fillFloats(scores + seen, h.keys - seen, 0);
         }
         const float* kept = dropped(weights, h.dropout ? h.dropout + top * h.keys : nullptr, buffer, rows * h.keys);

@@ -123,9 +123,15 @@ bool isStreamed(const Product& p) {
 }
 constexpr Index kStreamedDepth = 16, kStreamedColumns = 2048;
 
+// A narrow panel can be deeper, which visits the result less often.
+constexpr Index kDeepestPanel = 2 * kPanelDepth;
+Index panelDepth(const Product& p) {
+  return isStreamed(p) ? kStreamedDepth : p.columns <= kPanelWidth / 2 ? kDeepestPanel : kPanelDepth;
+}
+
 void multiplyTile(const Product& p, Index firstRow, Index rows, Index firstColumn, Index columns) {
   alignas(64) float ownPanel[kPanelDepth * kPanelWidth];
-  Index rowOffsets[kTileRows], depthOffsets[kPanelDepth];
+  Index rowOffsets[kTileRows], depthOffsets[kDeepestPanel];
   const Spacing &down = p.left.rows, &along = p.left.columns;
   const bool copiesLeft = !down.table && down.stride == 1 && !along.table && along.stride >= kCollidingStride &&
                           columns > kPanelWidth && rows > kBlockRows;
@@ -138,7 +144,7 @@ void multiplyTile(const Product& p, Index firstRow, Index rows, Index firstColum
   pass.rowOffsets = rowOffsets;
   pass.depthOffsets = depthOffsets;
   pass.resultStride = p.resultStride;
-  const Index evenDepth = divideUp(p.depth, divideUp(p.depth, isStreamed(p) ? kStreamedDepth : kPanelDepth));
+  const Index evenDepth = divideUp(p.depth, divideUp(p.depth, panelDepth(p)));
   for (Index first = 0; first < p.depth; first += evenDepth) {
     pass.depth = std::min(evenDepth, p.depth - first);
     pass.accumulate = p.accumulate || first > 0;

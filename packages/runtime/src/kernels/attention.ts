@@ -50,6 +50,15 @@ const causalKernel = defineKernel<object, { rows: number; columns: number }>('Fu
 /** 0 on and below the diagonal, -Infinity above it. */
 export const causalBias = (rows: number, columns: number): tf.Tensor => causalKernel({}, { rows, columns });
 
+function scoresGradient(ops: NativeOps, inputs: Inputs & { dy: tf.Tensor }, result: Operand, weights: Operand) {
+  const { value, dropout, dy } = inputs;
+  // Softmax's gradient needs each row's Σ weight·dWeight, which equals the shorter Σ result·dy.
+  const rowTerms = sum(ops, ops.run('Mul', [result, dy]), -1, true);
+  const dKept = matMul(ops, dy, value, false, true);
+  const dWeights = dropout ? ops.run('Mul', [dKept, dropout]) : dKept;
+  return ops.run('Mul', [ops.run('Sub', [dWeights, rowTerms]), weights]);
+}
+
 const fused = defineFused<Inputs, Attrs>('FulgurAttention', {
   inputs: ['query', 'key', 'value', 'bias', 'dropout'],
   differentiable: ['query', 'key', 'value', 'bias'],
@@ -63,29 +72,35 @@ const fused = defineFused<Inputs, Attrs>('FulgurAttention', {
     return [matMul(ops, dropout ? ops.run('Mul', [weights, dropout]) : weights, value), weights, scaled];
   },
   saves: [0, 1, 2],
-  backward: (ops, { key, value, bias, dropout, dy }, [result, weights, scaled], { scale }) => {
-    const dropped = (x: Operand) => (dropout ? ops.run('Mul', [x, dropout]) : x);
-    // Softmax's gradient needs each row's Σ weight·dWeight, which equals the shorter Σ result·dy.
-    const rowTerms = sum(ops, ops.run('Mul', [result!, dy]), -1, true);
-    const dWeights = dropped(matMul(ops, dy, value, false, true));
-    const dScores = ops.run('Mul', [ops.run('Sub', [dWeights, rowTerms]), weights!]);
+  backward: (ops, inputs, [result, weights, scaled], { scale }) => {
+    const { key, bias, dropout, dy } = inputs;
+    const dScores = scoresGradient(ops, inputs, result!, weights!);
     return {
       query: () => times(ops, matMul(ops, dScores, key), scale),
       key: () => matMul(ops, dScores, scaled!, true),
-      value: () => matMul(ops, dropped(weights!), dy, true),
+      value: () => matMul(ops, dropout ? ops.run('Mul', [weights!, dropout]) : weights!, dy, true),
       bias: () => sumTo(ops, dScores, bias!.shape),
     };
   },
   own: {
     suits: ({ query, key, value, bias, dropout }) =>
-      !bias && (!dropout || dropout.size === scoreCount(query, key)) && suitOwnOps(query, key, value, dropout),
-    forward: (ops, { query, key, value, dropout }, { scale, isCausal }) =>
-      runOwn(ops, 'Attention', [query, key, value, dropout, ops.floats(scale)], [isCausal], 2),
-    saves: [1],
-    backward: (ops, { query, key, value, dropout, dy }, [weights], { scale, isCausal }) => {
-      const inputs = [query, key, value, dropout, ops.floats(scale), weights, dy];
-      const [dQuery, dKey, dValue] = runOwn(ops, 'AttentionGrad', inputs, [isCausal], 3);
-      return { query: () => dQuery, key: () => dKey!, value: () => dValue! };
+      suitOwnOps(query, key, value, bias, dropout) &&
+      (!bias || bias.shape.at(-1) === lengthOf(key)) &&
+      (!dropout || dropout.size === scoreCount(query, key)),
+    forward: (ops, { query, key, value, bias, dropout }, { scale, isCausal }) =>
+      runOwn(ops, 'Attention', [query, key, value, dropout, ops.floats(scale), bias], [isCausal], 2),
+    saves: [0, 1],
+    backward: (ops, inputs, [result, weights], { scale, isCausal }) => {
+      const { query, key, value, bias, dropout, dy } = inputs;
+      const operands = [query, key, value, dropout, ops.floats(scale), weights, dy];
+      const [dQuery, dKey, dValue] = runOwn(ops, 'AttentionGrad', operands, [isCausal], 3);
+      return {
+        query: () => dQuery,
+        key: () => dKey!,
+        value: () => dValue!,
+        // Few biases are learnt, so the own op does not keep the scores' gradient.
+        bias: () => sumTo(ops, scoresGradient(ops, inputs, result!, weights!), bias!.shape),
+      };
     },
   },
 });

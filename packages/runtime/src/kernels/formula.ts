@@ -5,6 +5,7 @@ import { alias } from '../engine/ownership.js';
 import type { NativeHandle } from '../native/binding.js';
 import { attr, FLOAT32, type NativeOps, type Operand } from '../native/ops.js';
 import { canEvaluate, evaluate, expressions, type Expression } from '../own/elementwise.js';
+import { runOwn, suitOwnOps } from '../own/ops.js';
 
 type Unary = 'neg' | 'abs' | 'sqrt' | 'square' | 'copy';
 type Binary = 'add' | 'sub' | 'mul' | 'div' | 'maximum' | 'minimum';
@@ -63,14 +64,14 @@ export function nativeMaths(ops: NativeOps): Maths<Operand> {
     copy: unary('Identity'),
     add: binary('AddV2'),
     sub: binary('Sub'),
-    mul: binary('Mul'),
+    mul: (a, b) => (canEvaluate(a, b) ? evaluate(ops, [expressions.mul(a, b)])[0]! : ops.run('Mul', [a, b])),
     div: binary('RealDiv'),
     pow: binary('Pow'),
     maximum: binary('Maximum'),
     minimum: binary('Minimum'),
     sum: (x) => reduce('Sum', x),
     max: (x) => reduce('Max', x),
-    halfSumOfSquares: unary('L2Loss'),
+    halfSumOfSquares: (x) => (suitOwnOps(x) ? runOwn(ops, 'HalfSumOfSquares', [x])[0] : ops.run('L2Loss', [x])),
     allFinite: (x) => reduce('All', ops.run('IsFinite', [x]), AXES_ATTRS),
     constant: (value) => ops.floats(value),
     stack: (scalars) => pack(scalars, 'float32'),

@@ -5,6 +5,7 @@ import { isTensor } from '../engine/containers.js';
 import { defineKernel } from '../engine/define-kernel.js';
 import { scoped } from '../engine/ownership.js';
 import { checkValue, rules } from '../options.js';
+import { runOwn, suitOwnOps } from '../own/ops.js';
 import { sample, seedTensor, streamOfSeed } from './stateless.js';
 
 type Inputs = Record<'x' | 'seed' | 'rate' | 'scale', tf.Tensor>;
@@ -18,6 +19,9 @@ const drop = defineKernel<Inputs, { maskShape: number[] }, tf.Tensor[]>('FulgurD
     return [tf.mul(x, mask), mask];
   },
   native: (ops, { x, seed, rate, scale }, { maskShape }) => {
+    if (suitOwnOps(x) && tf.util.arraysEqual(maskShape, x.shape)) {
+      return runOwn(ops, 'Dropout', [x, rate, scale, seed], [], 2).map((handle) => ops.toTensor(handle));
+    }
     const kept = ops.run('GreaterEqual', [sample(ops, 'StatelessRandomUniform', maskShape, [seed]), rate]);
     const mask = ops.run('SelectV2', [kept, scale, ops.floats(0)]);
     return [ops.run('Mul', [x, mask]), mask].map((handle) => ops.toTensor(handle));

@@ -3,6 +3,7 @@ import {
   adagradUpdate,
   adamUpdate,
   attention,
+  clipAllByNorm,
   exactGelu,
   layerNormalize,
   RandomStream,
@@ -169,7 +170,17 @@ export const CASES: Record<string, (dice: Dice) => [fn: (...inputs) => unknown, 
       dice.normal(...heads, keys, depth),
       dice.normal(...heads, keys, width),
     ];
-    return [(query, key, value) => attention({ query, key, value, dropout }, attrs), inputs];
+    const biasShape = [...heads, queries].map((size) => dice.oneOf(1, size)).slice(dice.int(0, 3));
+    if (dice.flag()) inputs.push(dice.normal(...biasShape, keys));
+    return [(query, key, value, bias) => attention({ query, key, value, bias, dropout }, attrs), inputs];
+  },
+  Dropout: (dice) => {
+    const [rate, seed] = [dice.oneOf(0.1, 0.5), dice.int(0, 1e6)];
+    return [(x) => tf.dropout(x, rate, undefined, seed), [dice.normal(dice.size(300), dice.size(300))]];
+  },
+  'HalfSumOfSquares Elementwise: clipping': (dice) => {
+    const gradients = [dice.normal(), dice.normal(dice.size(300), dice.size(300))];
+    return [() => clipAllByNorm(gradients, 1, { p: 2 }), []];
   },
   Softmax: (dice) => [(x) => x.mul(5).softmax(), [dice.normal(dice.size(300), dice.size(300))]],
   CrossEntropy: (dice) => {
