@@ -6,6 +6,7 @@ import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { execa } from 'execa';
+import { runnableSets } from '../packages/runtime/dist/own/library.js';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
 const project = mkdtempSync(join(tmpdir(), 'fulgur-package-'));
@@ -117,7 +118,10 @@ async function runCommandLine() {
   const fulgur = (...args) => inProject('npx', ['--no-install', 'fulgur', ...args]);
   assert.equal((await fulgur('--version')).stdout, manifest.version);
   await fulgur('setup');
-  assert.match((await fulgur('doctor')).stdout, /^Backend +native$/m);
+  const { stdout: report } = await fulgur('doctor');
+  assert.match(report, /^Backend +native$/m);
+  // The build is found by a hash of its sources, so this also shows that all were packed.
+  if (runnableSets().length > 0) assert.match(report, /^CPU ops +Fulgur's own/m);
   assert.match((await fulgur('demo', '--maxEpochs', '1')).stdout, /Accuracy on held-out digits: \d+/);
 }
 

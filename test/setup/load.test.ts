@@ -1,7 +1,8 @@
-import { cpSync, rmSync } from 'node:fs';
-import { dirname } from 'node:path';
+import { cpSync, mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { dirname, join, relative } from 'node:path';
 import { expect } from 'chai';
-import { nativePackageIn } from '../../packages/runtime/src/setup/home.js';
+import { libraryIn, runnableSets } from '../../packages/runtime/src/own/library.js';
+import { nativePackageIn, pointerFile } from '../../packages/runtime/src/setup/home.js';
 import { runScript } from '../support/cli.js';
 import { realInstallation, Sandbox } from './sandbox.js';
 
@@ -60,6 +61,29 @@ describe('loadRuntime', () => {
       const info = await load({ FULGUR_HOME, FULGUR_BACKEND: 'javascript' });
       expect(info.backend).to.equal('javascript');
       expect(info.fallbackNotice).to.include('FULGUR_BACKEND');
+    });
+
+    it("runs on TensorFlow's ops if told to, and refuses an unknown FULGUR_CPU_OPS", async () => {
+      const info = await load({ FULGUR_HOME, FULGUR_CPU_OPS: 'tensorflow' });
+      expect(info.ownOps).to.have.keys('absence');
+      const { stderr } = await start({ FULGUR_HOME, FULGUR_CPU_OPS: 'neon' });
+      expect(stderr).to.include("FULGUR_CPU_OPS must be 'avx2', 'tensorflow' or unset, not 'neon'");
+    });
+
+    it('asks for a set-up, and runs all the same, when own ops are missing or damaged', async function () {
+      const [best] = runnableSets();
+      if (!best) this.skip();
+      box.write(relative(box.root, pointerFile()), JSON.stringify({ folder: 'build', source: 'conda-forge' }));
+      const folder = join(dirname(pointerFile()), 'build');
+      mkdirSync(folder);
+      symlinkSync(join(realInstallation.folder, 'node_modules'), join(folder, 'node_modules'));
+      const env = { FULGUR_CPU_OPS: '', CUDA_VISIBLE_DEVICES: '' };
+      expect((await load(env)).ownOps).to.eql({ absence: 'they are not compiled for this version.', needsSetup: true });
+      writeFileSync(libraryIn(folder, best), 'not a library');
+      expect((await load(env)).ownOps)
+        .to.include({ needsSetup: true })
+        .and.property('absence')
+        .match(/did not load/);
     });
 
     it("prefers the user's own copy", async () => {

@@ -19,7 +19,7 @@ export const realInstallation = currentInstallation();
 // Enough of the addon's surface to pass the trials.
 const ADDON = `
   let value;
-  process.dlopen = () => {};
+  process.dlopen = (_, file) => require('node:fs').accessSync(file);
   exports.createTensor = (shape, dtype, data) => { value = data[0]; };
   exports.executeOp = (op) => { value = op === 'Square' ? value * value : 0.5; return [{}]; };
   exports.tensorDataSync = () => [value];

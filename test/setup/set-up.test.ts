@@ -1,9 +1,19 @@
 import { rejects } from 'node:assert/strict';
-import { existsSync, mkdirSync, readdirSync, readlinkSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  readdirSync,
+  mkdirSync,
+  readdirSync,
+  readlinkSync,
+  rmSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { currentInstallation } from '@fulgur/runtime/setup';
 import { expect } from 'chai';
+import { CAN_BUILD } from '../../packages/runtime/src/own/library.js';
 import { nativePackageIn, pointerFile, runtimeHome } from '../../packages/runtime/src/setup/home.js';
 import { runCli } from '../support/cli.js';
 import { Sandbox } from './sandbox.js';
@@ -94,6 +104,22 @@ describe('setUp', () => {
     await rejects(box.setUp({ force: true }), { code: 'SETUP_FAILED', message: /npm is on PATH[^]*ENOENT/ });
     expect(currentInstallation()).to.eql(installation);
     expect(box.builds()).to.eql([installation.folder]);
+  });
+
+  it('works without own ops when they do not compile, and adds them later without building again', async function () {
+    if (!CAN_BUILD) this.skip();
+    box.compiler('echo "no such header" >&2; exit 1');
+    const { installation } = await box.setUp();
+    expect(box.notices.join()).to.match(/Compiling Fulgur's ops.*failed[^]*no such header[^]*slower/);
+    const libraries = () => readdirSync(installation.folder).filter((name) => name.startsWith('ops-'));
+    expect(libraries()).to.eql([]);
+
+    box.compiler();
+    expect(await box.setUp()).to.eql({ installation, built: false });
+    expect(libraries().map((name) => name.split('-').at(-1))).to.have.members(['avx2.node', 'avx512.node']);
+    const compilations = box.calls('c++').length;
+    await box.setUp();
+    expect(box.calls('c++')).to.have.length(compilations);
   });
 
   it('names FULGUR_HOME when the home cannot be made', async () => {

@@ -31,8 +31,9 @@ struct Pass {
   bool accumulate, relu;
 };
 
+// Inlined, it would have to share its registers.
 template <int Rows, int Vectors, bool Whole>
-inline void multiplyBlock(const Pass& pass, Index firstRow) {
+__attribute__((noinline)) void multiplyBlock(const Pass& pass, Index firstRow) {
   const float* left[Rows];
   Vec sums[Rows][Vectors];
 #pragma GCC unroll 6

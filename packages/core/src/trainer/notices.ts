@@ -14,8 +14,11 @@ const announced = new WeakSet<Strategy>();
 export function announceServices(strategy: Strategy): void {
   if (announced.has(strategy) || !strategy.isGlobalZero) return;
   announced.add(strategy);
-  const { fallbackNotice } = loadRuntime();
+  const { fallbackNotice, ownOps } = loadRuntime();
   if (fallbackNotice && !isNativeBackend()) console.error(fallbackNotice);
+  if ('needsSetup' in ownOps && isNativeBackend()) {
+    notify(`Fulgur's faster CPU ops are not in use: ${ownOps.absence} Run \`npx fulgur setup\`.`);
+  }
   const backend = isNativeBackend() ? 'native TensorFlow' : `tfjs's '${tf.getBackend()}' backend`;
   const processes = strategy.worldSize > 1 ? ` with ${strategy.worldSize} processes` : '';
   notify(

@@ -3,6 +3,7 @@ import * as tf from '@tensorflow/tfjs';
 import { defineKernel } from '../engine/define-kernel.js';
 import { evaluate, expressions } from '../own/elementwise.js';
 import { runOwn } from '../own/ops.js';
+import { product } from '../own/product.js';
 import { defineFused } from './define-fused.js';
 
 interface Inputs {
@@ -18,18 +19,18 @@ export const fusedDense = defineFused<Inputs, { relu: boolean }>('FulgurDense', 
   inputs: ['x', 'kernel', 'bias'],
   differentiable: ['x', 'kernel', 'bias'],
   formula: ({ x, kernel, bias }, { relu }) => {
-    const product = tf.matMul(x, kernel);
-    const sum = bias ? tf.add(product, bias) : product;
+    const weighted = tf.matMul(x, kernel);
+    const sum = bias ? tf.add(weighted, bias) : weighted;
     return [relu ? tf.relu(sum) : sum];
   },
-  forward: (ops, { x, kernel, bias }, { relu }) => runOwn(ops, 'MatMul', [x, kernel, bias], [false, false, relu]),
+  forward: (ops, { x, kernel, bias }, { relu }) => [product(ops, x, kernel, { bias, relu })],
   saves: [0],
   backward: (ops, { x, kernel, bias, dy }, [y], { relu }) => {
     const [dBias, gated] = bias ? runOwn(ops, 'BiasGrad', [dy, relu ? y : undefined], [], relu ? 2 : 1) : [];
     const dz = gated ?? (relu ? evaluate(ops, [expressions.whereActive(dy, y!)])[0]! : dy);
     return {
-      x: () => runOwn(ops, 'MatMul', [dz, kernel, undefined], [false, true, false])[0],
-      kernel: () => runOwn(ops, 'MatMul', [x, dz, undefined], [true, false, false])[0],
+      x: () => product(ops, dz, kernel, { transposeB: true }),
+      kernel: () => product(ops, x, dz, { transposeA: true }),
       bias: () => dBias!,
     };
   },

@@ -29,7 +29,7 @@ interface Attrs {
 /** Gives the next state, and an LSTM's next carry. */
 function advance(x: tf.Tensor, kernel: tf.Tensor, [state, carry]: FusedOutputs, isHard: boolean): FusedOutputs {
   const gate = (sum: tf.Tensor) => (isHard ? sum.mul(0.2).add(0.5).clipByValue(0, 1) : sum.sigmoid());
-  const units = kernel.shape[0]!;
+  const units = kernel.shape[0];
   if (carry) {
     const [input, forget, candidate, output] = tf.split(x.add(state.matMul(kernel)), 4, 1);
     const next = gate(forget!).mul(carry).add(gate(input!).mul(candidate!.tanh()));

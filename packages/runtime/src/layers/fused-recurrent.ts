@@ -51,7 +51,7 @@ function isStock(cell: Cell): boolean {
 /** The cell draws its masks in its first step, and applies the first of each kind at every step. */
 function dropoutMasks(cell: Cell, x: tf.Tensor, states: tf.Tensor[], training: boolean | undefined) {
   if (cell.dropout === 0 && cell.recurrentDropout === 0) return [];
-  withRecording(false, () => cell.call([tf.zeros([x.shape[0]!, x.shape[2]!]), ...states], { training }));
+  withRecording(false, () => cell.call([tf.zeros([x.shape[0], x.shape[2]!]), ...states], { training }));
   return [cell.dropoutMask, cell.recurrentDropoutMask].map((masks) => [masks ?? []].flat()[0]);
 }
 
@@ -60,7 +60,7 @@ function statesIfUsual(layer: Recurrent, x: tf.Tensor, { mask, initialState }: C
   const { cell } = layer;
   if (x.rank !== 3 || x.shape[2] !== cell.kernel.read().shape[0] || !suitOwnOps(x)) return undefined;
   if (mask && !(isTensor(mask) && sameShape(mask.shape, x.shape.slice(0, 2)))) return undefined;
-  const [shape, count] = [[x.shape[0]!, cell.units], isExactly(cell, 'LSTMCell') ? 2 : 1];
+  const [shape, count] = [[x.shape[0], cell.units], isExactly(cell, 'LSTMCell') ? 2 : 1];
   const states = initialState ?? (layer.stateful ? layer.states_ : Array<tf.Tensor>(count).fill(tf.zeros(shape)));
   const fits = (state: unknown) => isTensor(state) && sameShape(state.shape, shape) && suitOwnOps(state);
   return states?.length === count && states.every(fits) ? states : undefined;

@@ -41,7 +41,7 @@ export function runnableSets(): InstructionSet[] {
 export const ownAddon: { asWorker?: <T>(fn: () => T) => T } = {};
 
 /** The build that is loaded, or why none is. */
-export type OwnOpsStatus = { instructionSet: InstructionSet } | { absence: string; needsSetup?: boolean };
+export type OwnOpsStatus = { instructionSet: InstructionSet } | { absence: string; needsSetup?: true };
 
 /** What FULGUR_CPU_OPS asks for. */
 export function wantedOps(): InstructionSet | 'tensorflow' | undefined {

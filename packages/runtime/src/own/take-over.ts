@@ -8,6 +8,7 @@ import { perAxis, type WindowAttrs } from '../repairs/ops/windows.js';
 import { reshape, viewAs } from '../kernels/native-math.js';
 import { canEvaluate, evaluate, expressions, type Expression } from './elementwise.js';
 import { hasOwnOps, runOwn, suitOwnOps } from './ops.js';
+import { product } from './product.js';
 
 type Tensors<Name extends string> = Record<Name, tf.Tensor>;
 
@@ -59,13 +60,12 @@ function takeOverProducts(): void {
   takeOver<Tensors<'a' | 'b'>, tf.BatchMatMulAttrs>('BatchMatMul', (ops, { a, b }, { transposeA, transposeB }) => {
     if (a.rank < 2 || b.rank < 2 || !sameShape(a.shape.slice(0, -2), b.shape.slice(0, -2))) return undefined;
     if (a.rank > 2) return runOwn(ops, 'BatchMatMul', [a, b], [transposeA, transposeB])[0];
-    return runOwn(ops, 'MatMul', [a, b, undefined], [transposeA, transposeB, false])[0];
+    return product(ops, a, b, { transposeA, transposeB });
   });
-  // Only the repaired `tf.fused.matMul` calls it, with two matrices.
   takeOver<Tensors<'a' | 'b' | 'bias'>, tf._FusedMatMulAttrs>('_FusedMatMul', (ops, { a, b, bias }, attrs) => {
     const isPlain = a.rank === 2 && b.rank === 2 && hasPlainEpilogue(bias, b.shape[attrs.transposeB ? 0 : 1]!, attrs);
-    const options = [attrs.transposeA, attrs.transposeB, attrs.activation === 'relu'];
-    return isPlain ? runOwn(ops, 'MatMul', [a, b, bias], options)[0] : undefined;
+    const { transposeA, transposeB, activation } = attrs;
+    return isPlain ? product(ops, a, b, { transposeA, transposeB, bias, relu: activation === 'relu' }) : undefined;
   });
 }
 

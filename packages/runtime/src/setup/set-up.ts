@@ -9,7 +9,7 @@ import { checkLibtensorflow, fetchFromCondaForge, findConda } from './libtensorf
 import { exclusively } from './lock.js';
 import { nvidiaGpus } from './nvidia.js';
 import { buildOwnOps, missingOwnOps } from './own-ops.js';
-import type { SetupContext, SetupProgress } from './steps.js';
+import { silent, type SetupContext, type SetupProgress } from './steps.js';
 
 export interface SetupOptions {
   /** A folder holding libtensorflow's `lib` and `include`, to use instead of fetching one. */
@@ -53,7 +53,7 @@ export async function setUp(options: SetupOptions, progress: SetupProgress): Pro
 
 /** A set-up made by another version of Fulgur lacks only these. It still works where they cannot be added. */
 async function completeOwnOps({ folder }: Installation, progress: SetupProgress): Promise<void> {
-  if (missingOwnOps(folder).length === 0) return;
+  if ((await missingOwnOps(folder)).length === 0) return;
   try {
     await exclusively(runtimeHome(), progress, (context) => buildOwnOps(context, folder));
   } catch (error) {
@@ -64,8 +64,7 @@ async function completeOwnOps({ folder }: Installation, progress: SetupProgress)
 async function reusable(options: SetupOptions): Promise<SetupResult | undefined> {
   const installation = currentInstallation();
   if (!installation || options.force || !fits(installation, options)) return undefined;
-  const quiet = { progress: { step() {}, output() {}, notice() {} }, signal: new AbortController().signal };
-  return tryAddon(quiet, installation.folder).then(
+  return tryAddon(silent(), installation.folder).then(
     () => ({ installation, built: false }),
     () => undefined,
   );

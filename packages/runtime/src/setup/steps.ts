@@ -17,6 +17,12 @@ export interface SetupContext {
   signal: AbortSignal;
 }
 
+/** For steps that the user need not see. */
+export const silent = (signal = new AbortController().signal): SetupContext => ({
+  progress: { step() {}, output() {}, notice() {} },
+  signal,
+});
+
 export interface Step {
   title: string;
   command: readonly [program: string, ...args: string[]];

@@ -114,13 +114,23 @@ export const CASES: Record<string, (dice: Dice) => [fn: (...inputs) => unknown, 
     return [(a, b) => a.matMul(b, true), [dice.normal(depth, dice.size(300)), dice.normal(depth, dice.size(90))]];
   },
   'MatMul: a few rows or columns against a large matrix': (dice) => {
-    const [few, depth, many] = [dice.oneOf(1, dice.int(1, 24)), dice.int(200, 1200), dice.int(300, 2200)];
+    const [few, depth, many] = [dice.oneOf(1, dice.int(1, 24)), dice.int(200, 700), dice.int(300, 1400)];
     const inputs = [dice.normal(few, depth), dice.normal(depth, many)];
     return [dice.flag() ? (a, b) => a.matMul(b) : (a, b) => b.matMul(a, true, true), inputs];
   },
   'MatMul BiasGrad: a dense layer': (dice) => {
     const shape = [...dice.oneOf([dice.size(300)], [dice.size(20), dice.size(20)]), dice.size(300)];
     const layer = tf.layers.dense({ units: dice.size(150), activation: dice.oneOf('relu', 'linear') });
+    const [fn, weights] = withWeights(layer, shape, dice.exact, (x) => layer.call(x, {}));
+    return [fn, [...weights, dice.exact(...shape)]];
+  },
+  'Elementwise BiasGrad: a dense layer whose products go to oneDNN': (dice) => {
+    const shape = [1, 1, dice.int(1024, 1100)];
+    const layer = tf.layers.dense({
+      units: 1030,
+      activation: dice.oneOf('relu', 'linear'),
+      kernelInitializer: 'zeros',
+    });
     const [fn, weights] = withWeights(layer, shape, dice.exact, (x) => layer.call(x, {}));
     return [fn, [...weights, dice.exact(...shape)]];
   },

@@ -30,7 +30,7 @@ const isRequired = process.env.FULGUR_REQUIRE_NATIVE && !process.env.FULGUR_CPU_
     });
   }
 
-  for (const title of Object.keys(CASES).filter((name) => /dense|Recurrence/.test(name))) {
+  for (const title of Object.keys(CASES).filter((name) => /a dense layer$|Recurrence/.test(name))) {
     it(`give second derivatives: ${title}`, () => {
       for (let seed = 0; seed < 4; seed++) {
         tf.tidy(() => {
@@ -82,7 +82,7 @@ const isRequired = process.env.FULGUR_REQUIRE_NATIVE && !process.env.FULGUR_CPU_
         [NaN, 1, -1, 1],
       ]);
       expect(exactGelu(tf.tensor([NaN, 1e3])).arraySync()).to.eql([NaN, 1e3]);
-      expect(tf.maxPool(tf.tensor([1, NaN, 3, 2], [1, 2, 2, 1]), 2, 2, 'valid').dataSync()[0]).to.be.NaN;
+      expect(tf.maxPool(tf.tensor([1, NaN, 3, 2], [1, 2, 2, 1]), 2, 2, 'valid').dataSync()[0]).to.eql(NaN);
       expect(tf.softmax([0, -Infinity, 0]).arraySync()).to.eql([0.5, 0, 0.5]);
     });
   });
@@ -104,19 +104,26 @@ const isRequired = process.env.FULGUR_REQUIRE_NATIVE && !process.env.FULGUR_CPU_
     });
   });
 
-  it('give the same bits on any number of threads, in each build', async function () {
+  it('give the same bits on any number of threads, and the same updates in each build', async function () {
     this.timeout(180_000);
     const digest = async (env) => {
       const { stdout, stderr } = await runScript(fileURLToPath(new URL('digest.ts', import.meta.url)), [], { env });
       expect(stderr).to.equal('');
       return JSON.parse(stdout);
     };
+    const updates = new Set();
     for (const instructionSet of runnableSets()) {
       const FULGUR_CPU_OPS = instructionSet === 'avx2' ? 'avx2' : '';
       const [one, five] = await Promise.all(
         ['1', '5'].map((n) => digest({ FULGUR_CPU_OPS, TF_NUM_INTRAOP_THREADS: n })),
       );
       expect(one).to.include({ instructionSet }).and.eql(five);
+      updates.add(
+        ['Elementwise: Adam', 'HalfSumOfSquares Elementwise: clipping']
+          .map((key) => one.hashes[key].slice(0, 16))
+          .join(),
+      );
     }
+    expect(updates.size).to.equal(1);
   });
 });
