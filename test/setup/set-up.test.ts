@@ -1,14 +1,5 @@
 import { rejects } from 'node:assert/strict';
-import {
-  existsSync,
-  readdirSync,
-  mkdirSync,
-  readdirSync,
-  readlinkSync,
-  rmSync,
-  utimesSync,
-  writeFileSync,
-} from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readlinkSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { currentInstallation } from '@fulgur/runtime/setup';
