@@ -6,25 +6,11 @@ import { createHash } from 'node:crypto';
 import { availableParallelism, cpus } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
-import { crossEntropy, DDPStrategy, LightningModule, Module, optim, seedEverything, tf, Trainer } from 'fulgur';
+import { DDPStrategy, seedEverything, Trainer } from 'fulgur';
+import { batchesFor, WARM_UP } from './steps/models.mjs';
+import { BARE, MODELS, Timed } from './steps/timed-fit.mjs';
 
-const [ROUNDS, WARM_UP] = [3, 20];
-
-const { conv2d, dense, flatten, maxPooling2d } = tf.layers;
-const hidden = (units, inputShape) => dense({ units, inputShape, activation: 'relu' });
-const stage = (filters, inputShape) => [
-  conv2d({ filters, inputShape, kernelSize: 3, activation: 'relu' }),
-  maxPooling2d({ poolSize: 2 }),
-];
-/** `batch` is each rank's. */
-const MODELS = {
-  mlp: { batch: [128, 784], steps: 200, layers: (shape) => [hidden(512, shape), hidden(256)] },
-  cnn: {
-    batch: [64, 28, 28, 1],
-    steps: 60,
-    layers: (shape) => [...stage(32, shape), ...stage(64), flatten(), hidden(128)],
-  },
-};
+const ROUNDS = 3;
 
 class TimedStrategy extends DDPStrategy {
   waiting = 0;
@@ -42,35 +28,15 @@ class TimedStrategy extends DDPStrategy {
   }
 }
 
-class Timed extends LightningModule {
-  constructor(layers) {
-    super();
-    this.net = Module.from(tf.sequential({ layers: [...layers, dense({ units: 10 })] }));
-  }
-  trainingStep([x, y]) {
-    return crossEntropy(this.net.forward(x), y);
-  }
-  configureOptimizers() {
-    return new optim.Adam(this.parameters());
-  }
-  onTrainBatchStart(_batch, batchIdx) {
-    if (batchIdx !== WARM_UP) return;
-    Object.assign(this.trainer.strategy, { waiting: 0, averaging: 0 });
-    this.started = performance.now();
-  }
-  onTrainEpochEnd() {
-    this.elapsed = performance.now() - this.started;
-  }
-}
-
-async function measure({ batch, layers, steps }, devices) {
+async function measure({ network, batch, steps }, devices) {
   const strategy = new TimedStrategy();
-  const quiet = { logger: false, enableCheckpointing: false, enableProgressBar: false, enableModelSummary: false };
-  const trainer = new Trainer({ ...quiet, strategy, devices, maxEpochs: 1, useDistributedSampler: false });
+  const trainer = new Trainer({ ...BARE, strategy, devices, maxEpochs: 1, useDistributedSampler: false });
+  trainer.hooks.onTrainBatchStart.tap('warm-up', (_trainer, _module, _batch, batchIdx) => {
+    if (batchIdx === WARM_UP) Object.assign(strategy, { waiting: 0, averaging: 0 });
+  });
   seedEverything(trainer.globalRank);
-  const pool = Array.from({ length: 10 }, () => [tf.randomNormal(batch), tf.randomUniform([batch[0]], 0, 10, 'int32')]);
-  const model = new Timed(layers(batch.slice(1)));
-  const trainDataloaders = Array.from({ length: WARM_UP + steps }, (_, index) => pool[index % pool.length]);
+  const trainDataloaders = batchesFor({ batch, steps });
+  const model = new Timed(network());
   await trainer.fit(model, { trainDataloaders });
 
   const digest = model.parameters().reduce((hash, weight) => hash.update(weight.dataSync()), createHash('sha256'));
@@ -80,7 +46,7 @@ async function measure({ batch, layers, steps }, devices) {
     nodes: new Set(strategy.allGather(trainer.nodeRank)).size,
     equalWeights: new Set(strategy.allGather(digest.digest('hex'))).size === 1,
     gradientBytes: model.parameters().reduce((sum, { size }) => sum + 4 * size, 0),
-    samplesPerSecond: (trainer.worldSize * batch[0] * 1000) / meanPerStep(model.elapsed),
+    samplesPerSecond: (trainer.worldSize * trainDataloaders[0][0].shape[0] * 1000) / meanPerStep(model.elapsed),
     stepMs: meanPerStep(model.elapsed),
     averagingMs: meanPerStep(strategy.averaging),
     waitingMs: meanPerStep(strategy.waiting),
@@ -97,7 +63,7 @@ function compare(names) {
     [2, half],
   ];
   const run = (name, [ranks, threads]) => {
-    const env = { ...process.env, TF_NUM_INTRAOP_THREADS: threads, TF_NUM_INTEROP_THREADS: threads };
+    const env = { ...process.env, TF_NUM_INTRAOP_THREADS: threads };
     const args = [fileURLToPath(import.meta.url), '--once', name, '--devices', ranks];
     return JSON.parse(execFileSync(process.execPath, args, { env, encoding: 'utf8' }));
   };
@@ -124,7 +90,7 @@ const { values, positionals } = parseArgs({
   options: { once: { type: 'string' }, devices: { type: 'string' }, steps: { type: 'string' } },
   allowPositionals: true,
 });
-const names = values.once ? [values.once] : positionals.length > 0 ? positionals : Object.keys(MODELS);
+const names = values.once ? [values.once] : positionals.length > 0 ? positionals : ['mlp', 'cnn'];
 const unknown = names.find((name) => !Object.hasOwn(MODELS, name));
 if (unknown) throw new Error(`There is no model '${unknown}'. Choose from ${Object.keys(MODELS).join(', ')}.`);
 if (values.once) {

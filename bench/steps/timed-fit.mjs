@@ -9,7 +9,7 @@ export const MODELS = defineModels(tf, {
 
 export const BARE = { logger: false, enableCheckpointing: false, enableProgressBar: false, enableModelSummary: false };
 
-class Timed extends LightningModule {
+export class Timed extends LightningModule {
   #forward;
   steps = 0;
 
@@ -33,8 +33,8 @@ class Timed extends LightningModule {
   }
 }
 
-export async function millisecondsPerStep({ network, steps }, trainDataloaders) {
+export async function millisecondsPerStep({ network, steps }, trainDataloaders, options = {}) {
   const model = new Timed(network());
-  await new Trainer({ ...BARE, maxSteps: WARM_UP + steps }).fit(model, { trainDataloaders });
+  await new Trainer({ ...BARE, maxSteps: WARM_UP + steps, ...options }).fit(model, { trainDataloaders });
   return model.elapsed / steps;
 }
