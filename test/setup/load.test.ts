@@ -79,11 +79,23 @@ describe('loadRuntime', () => {
       symlinkSync(join(realInstallation.folder, 'node_modules'), join(folder, 'node_modules'));
       const env = { FULGUR_CPU_OPS: '', CUDA_VISIBLE_DEVICES: '' };
       expect((await load(env)).ownOps).to.eql({ absence: 'they are not compiled for this version.', needsSetup: true });
+      symlinkSync(libraryIn(realInstallation.folder, 'avx2'), libraryIn(folder, 'avx2'));
+      expect((await load(env)).ownOps).to.eql({ instructionSet: 'avx2' });
+      rmSync(libraryIn(folder, 'avx2'));
       writeFileSync(libraryIn(folder, best), 'not a library');
       expect((await load(env)).ownOps)
         .to.include({ needsSetup: true })
         .and.property('absence')
         .match(/did not load/);
+    });
+
+    it('goes on computing after the engine is reset', async () => {
+      const script = box.write(
+        'project/reset.mjs',
+        SCRIPT.replace('const sums', 'tf.engine().reset(); await tf.ready();\n$&'),
+      );
+      const { stdout } = await runScript(script, [], { env: { FULGUR_HOME, FULGUR_BACKEND: '' } });
+      expect(JSON.parse(stdout).sums).to.eql([3, 7]);
     });
 
     it("prefers the user's own copy", async () => {

@@ -147,8 +147,10 @@ void conv2dByInput(Call& call) {
   const Windows w = windowsOf(call, shape, filter.shape);
   require(dy.shape == w.outputShape(filter[3]));
   // Convolving back also multiplies padding, which is much of a small image, and wastes lanes on few channels.
+  constexpr Index kMostPerImage = 1 << 22;
+  const bool isLarge = w.count() / w.batch * w.size() > kMostPerImage;
   const bool isDense = w.down.stride == 1 && w.across.stride == 1 && w.channels >= kLanes / 2 &&
-                       4 * w.down.input * w.across.input <= 5 * w.down.output * w.across.output;
+                       (isLarge || 4 * w.down.input * w.across.input <= 5 * w.down.output * w.across.output);
   (isDense ? convolveBack : spreadBack)(dy.data, w, filter, call.output(shape));
 }
 

@@ -1,7 +1,7 @@
 #include "op.h"
 
+#include <optional>
 #include <stdexcept>
-#include <string>
 
 namespace fulgur {
 namespace {
@@ -37,12 +37,13 @@ Index sizeOf(const Shape& shape) {
 }
 
 void require(bool condition) {
-  if (!condition) throw std::invalid_argument("The shapes of the op's inputs do not fit each other.");
+  if (!condition) throw std::invalid_argument("These shapes do not fit each other.");
 }
 
 Call::Call(const Settings& settings, TF_OpKernelContext* context, TF_Status* status)
     : settings_(settings), context_(context), status_(status) {
-  tensors_.reserve(TF_NumInputs(context) + TF_NumOutputs(context));
+  inputs_.reserve(TF_NumInputs(context));
+  outputs_.reserve(TF_NumOutputs(context));
   if (settings.alarms == 0) return;
   alarm_ = static_cast<bool*>(allocate(TF_NumOutputs(context) - 1, TF_BOOL, {}));
   *alarm_ = false;
@@ -54,7 +55,7 @@ Input Call::take(TF_DataType type) {
   TF_Tensor* tensor = nullptr;
   TF_GetInput(context_, nextInput_++, &tensor, status_);
   check(status_);
-  tensors_.emplace_back(tensor);
+  inputs_.emplace_back(tensor);
   Shape shape(TF_NumDims(tensor));
   for (size_t axis = 0; axis < shape.size(); axis++) shape[axis] = TF_Dim(tensor, axis);
   const Index size = sizeOf(shape);
@@ -92,13 +93,25 @@ void* Call::allocate(int index, TF_DataType type, const Shape& shape) {
   const size_t bytes = sizeOf(shape) * TF_DataTypeSize(type);
   TF_Tensor* tensor = TF_AllocateOutput(context_, index, type, shape.data(), shape.size(), bytes, status_);
   check(status_);
-  tensors_.emplace_back(tensor);
+  outputs_.emplace_back(tensor);
   return TF_TensorData(tensor);
 }
 
 float* Call::output(const Shape& shape) {
   require(hasOutputsLeft());
   return static_cast<float*>(allocate(nextOutput_++, TF_FLOAT, shape));
+}
+
+std::string Call::describeInputs() const {
+  std::string text;
+  for (const OwnedTensor& tensor : inputs_) {
+    text += " [";
+    for (int axis = 0; axis < TF_NumDims(tensor.get()); axis++) {
+      text += (axis > 0 ? ", " : "") + std::to_string(TF_Dim(tensor.get(), axis));
+    }
+    text += "]";
+  }
+  return text;
 }
 
 void Call::refuse(const char* reason) {
@@ -113,14 +126,15 @@ Scratch::Scratch(Index size) {
   if (!data_) throw std::runtime_error("Out of memory for " + std::to_string(size) + " floats.");
 }
 
-void runOp(void (*op)(Call&), void* settings, TF_OpKernelContext* context) {
+void runOp(const char* name, void (*op)(Call&), void* settings, TF_OpKernelContext* context) {
   const Status status;
+  std::optional<Call> call;
   try {
-    Call call(*static_cast<const Settings*>(settings), context, status.raw);
-    op(call);
-    require(!call.hasOutputsLeft());
+    op(call.emplace(*static_cast<const Settings*>(settings), context, status.raw));
+    require(!call->hasOutputsLeft());
   } catch (const std::exception& error) {
-    TF_SetStatus(status.raw, TF_INVALID_ARGUMENT, error.what());
+    const std::string given = call ? ", given" + call->describeInputs() : "";
+    TF_SetStatus(status.raw, TF_INVALID_ARGUMENT, (name + given + ": " + error.what()).c_str());
     TF_OpKernelContext_Failure(context, status.raw);
   }
 }

@@ -3,6 +3,7 @@
 #pragma once
 #include <array>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "tensorflow.h"
@@ -67,6 +68,9 @@ class Call {
 
   float* output(const Shape& shape);
 
+  // The shapes of the inputs taken so far, for an error message.
+  std::string describeInputs() const;
+
   // Rejects an input's values. That fails an eager op. A graph must not fail, so there it raises the alarm, and the
   // op goes on to give outputs that nobody reads.
   void refuse(const char* reason);
@@ -78,7 +82,7 @@ class Call {
   const Settings& settings_;
   TF_OpKernelContext* const context_;
   TF_Status* const status_;
-  std::vector<OwnedTensor> tensors_;
+  std::vector<OwnedTensor> inputs_, outputs_;
   int position_ = 0, nextInput_ = 0, nextOutput_ = 0;
   bool* alarm_ = nullptr;
 };
@@ -95,13 +99,14 @@ class Scratch {
 };
 
 void registerOp(const char* name, void (*compute)(void*, TF_OpKernelContext*));
-void runOp(void (*op)(Call&), void* settings, TF_OpKernelContext* context);
+void runOp(const char* name, void (*op)(Call&), void* settings, TF_OpKernelContext* context);
 
 // A static one adds the op to TensorFlow as the library loads.
 template <void (*Function)(Call&)>
 struct Op {
-  explicit Op(const char* name) {
-    registerOp(name, [](void* settings, TF_OpKernelContext* context) { runOp(Function, settings, context); });
+  explicit Op(const char* givenName) {
+    static const char* const name = givenName;
+    registerOp(name, [](void* settings, TF_OpKernelContext* context) { runOp(name, Function, settings, context); });
   }
 };
 

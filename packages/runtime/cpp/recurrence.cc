@@ -96,41 +96,41 @@ void advance(const Recurrence& r, float* gates, const float* previous, float* st
 
 // Its values per gate are the inputs times their kernel, plus the bias. Further inputs: the first state, and carry?.
 // Outputs: the result, then per step the activated gates, the state that entered, and the carry that entered an LSTM
-// or a GRU's state after the reset gate.
+// or a GRU's state after the reset gate. A fourth option keeps those for every step, and not only the last.
 void recurrence(Call& call) {
   const Recurrence r(call);
-  const Index n = r.units, steps = r.steps;
+  const Index n = r.units, steps = r.steps, stored = call.options<4>()[3] ? steps : 1;
   const float *firstState = call.input(r.batch * n), *firstCarry = call.optionalInput(r.batch * n);
   require((r.cell == kLstm) == (firstCarry != nullptr));
-  float *result = call.output(r.resultShape()), *gates = call.output(r.perGate.shape);
-  float *previous = call.output({r.batch, steps, n}), *inner = call.output({r.batch, steps, n});
+  float *result = call.output(r.resultShape()), *gates = call.output({r.batch, stored, r.width});
+  float *previous = call.output({r.batch, stored, n}), *inner = call.output({r.batch, stored, n});
   const Weights early(rowMajor(r.kernel.data, r.width), n, r.early);
   std::optional<Weights> late;
   if (r.cell == kGru) late.emplace(rowMajor(r.kernel.data + r.early, r.width), n, n);
-  if (r.cell == kSimple) fillFloats(inner, r.batch * steps * n, 0);
+  if (r.cell == kSimple) fillFloats(inner, r.batch * stored * n, 0);
   const Scratch states(r.batch * n), carries(r.batch * n);
   copyFloats(firstState, states, r.batch * n);
   if (firstCarry) copyFloats(firstCarry, carries, r.batch * n);
 
   r.forGroups([&](Index begin, Index end) {
     for (Index step = 0; step < steps; step++) {
-      const Index top = begin * steps + step;
-      for (Index item = begin, row = top; item < end; item++, row += steps) {
+      const Index top = begin * stored + step % stored;
+      for (Index item = begin, row = top; item < end; item++, row += stored) {
         r.copyDropped(item, states + item * n, previous + row * n);
-        copyFloats(r.perGate.data + row * r.width, gates + row * r.width, r.width);
+        copyFloats(r.perGate.data + (item * steps + step) * r.width, gates + row * r.width, r.width);
         if (firstCarry) copyFloats(carries + item * n, inner + row * n, n);
       }
-      early.addProduct(end - begin, rowMajor(previous + top * n, steps * n), gates + top * r.width, steps * r.width);
+      early.addProduct(end - begin, rowMajor(previous + top * n, stored * n), gates + top * r.width, stored * r.width);
       if (late) {
-        for (Index row = top; row < end * steps; row += steps) {
+        for (Index row = top; row < end * stored; row += stored) {
           float* own = gates + row * r.width;
           forLanes(2 * n, [&](auto at) { at.set(own, r.gate(at(own))); });
           forLanes(n, [&](auto at) { at.set(inner + row * n, at(own + n) * at(previous + row * n)); });
         }
-        const Matrix reset = rowMajor(inner + top * n, steps * n);
-        late->addProduct(end - begin, reset, gates + top * r.width + r.early, steps * r.width);
+        const Matrix reset = rowMajor(inner + top * n, stored * n);
+        late->addProduct(end - begin, reset, gates + top * r.width + r.early, stored * r.width);
       }
-      for (Index item = begin, row = top; item < end; item++, row += steps) {
+      for (Index item = begin, row = top; item < end; item++, row += stored) {
         float* state = states + item * n;
         if (r.takes(item, step)) advance(r, gates + row * r.width, previous + row * n, state, carries + item * n);
         if (r.inResult(item, step) >= 0) copyFloats(state, result + r.inResult(item, step), n);

@@ -105,7 +105,14 @@ export function installBookkeeping(): void {
   const backend = nativeBackend();
   // A WeakMap cannot be listed, so buffers made before Fulgur was loaded could not be carried over.
   if (!backend || engine.state.numDataBuffers > 0) return;
-  Object.assign(engine.state, { tensorInfo: engineTable });
+  const useTable = () => Object.assign(engine.state, { tensorInfo: engineTable });
+  useTable();
+  // It makes a new state.
+  const reset = engine.reset.bind(engine);
+  engine.reset = () => {
+    reset();
+    useTable();
+  };
   shortenEngine();
   shortenBackend(backend as CountingBackend);
 }

@@ -33,6 +33,7 @@ interface Engine {
   keep<T extends tf.Tensor>(tensor: T): T;
   makeTensor(values: Float32Array, shape: number[], dtype: tf.DataType): tf.Tensor;
   makeTensorFromTensorInfo(info: tf.TensorInfo, backend?: tf.KernelBackend): tf.Tensor;
+  reset(): void;
   nextTensorId(): number;
   disposeTensor(tensor: tf.Tensor): void;
   moveData(to: tf.KernelBackend, dataId: object): void;

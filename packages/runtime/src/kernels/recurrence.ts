@@ -24,6 +24,8 @@ interface Attrs {
   givesSequence: boolean;
   /** The last carry follows the states in the result. */
   givesCarry: boolean;
+  /** Every step's gates are kept, as the gradient needs. */
+  keepsSteps: boolean;
 }
 
 /** Gives the next state, and an LSTM's next carry. */
@@ -59,7 +61,12 @@ function formula({ projected, kernel, state, carry, mask, dropout }: Inputs, att
   return [tf.stack([...(attrs.givesSequence ? sequence : [states[0]]), ...(attrs.givesCarry ? [states[1]!] : [])], 1)];
 }
 
-const optionsOf = ({ isHard, givesSequence, givesCarry }: Attrs) => [isHard, givesSequence, givesCarry];
+const optionsOf = ({ isHard, givesSequence, givesCarry, keepsSteps }: Attrs) => [
+  isHard,
+  givesSequence,
+  givesCarry,
+  keepsSteps,
+];
 
 /** The result is [batch, states given, units]. */
 export const recurrence = defineFused<Inputs, Attrs>('FulgurRecurrence', {

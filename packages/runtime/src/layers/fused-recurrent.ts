@@ -1,6 +1,6 @@
 // Runs a recurrent layer on a stock cell as two kernels. tfjs unrolls it into about thirty ops per time step.
 import * as tf from '@tensorflow/tfjs';
-import { withRecording } from '../autograd/tape.js';
+import { isGradEnabled, withRecording } from '../autograd/tape.js';
 import { isTensor } from '../engine/containers.js';
 import { dispatchState } from '../engine/dispatch-state.js';
 import { scoped } from '../engine/ownership.js';
@@ -30,6 +30,7 @@ type Recurrent = Layer & {
   returnState: boolean;
   states_?: tf.Tensor[] | null;
   resetStates(states: tf.Tensor[]): void;
+  getInitialState: (x: tf.Tensor) => tf.Tensor[];
 };
 
 interface CallOptions {
@@ -37,6 +38,8 @@ interface CallOptions {
   training?: boolean;
   initialState?: tf.Tensor[] | null;
 }
+
+const Rnn = layerClass<Recurrent>('RNN');
 
 /** A subclass may compute anything. */
 const isExactly = (value: object, ...names: string[]): boolean =>
@@ -61,7 +64,12 @@ function statesIfUsual(layer: Recurrent, x: tf.Tensor, { mask, initialState }: C
   if (x.rank !== 3 || x.shape[2] !== cell.kernel.read().shape[0] || !suitOwnOps(x)) return undefined;
   if (mask && !(isTensor(mask) && sameShape(mask.shape, x.shape.slice(0, 2)))) return undefined;
   const [shape, count] = [[x.shape[0], cell.units], isExactly(cell, 'LSTMCell') ? 2 : 1];
-  const states = initialState ?? (layer.stateful ? layer.states_ : Array<tf.Tensor>(count).fill(tf.zeros(shape)));
+  // tfjs's own method takes four ops to make these zeros.
+  const fresh = () =>
+    layer.getInitialState === Rnn.prototype.getInitialState
+      ? Array<tf.Tensor>(count).fill(tf.zeros(shape))
+      : layer.getInitialState(x);
+  const states = initialState ?? (layer.stateful ? layer.states_ : fresh());
   const fits = (state: unknown) => isTensor(state) && sameShape(state.shape, shape) && suitOwnOps(state);
   return states?.length === count && states.every(fits) ? states : undefined;
 }
@@ -78,7 +86,7 @@ function callFused(layer: Recurrent, x: tf.Tensor, states: tf.Tensor[], { mask, 
   const isHard = cell.recurrentActivation !== undefined && isExactly(cell.recurrentActivation, 'hardSigmoid');
   const [result] = recurrence(
     { projected, kernel: cell.recurrentKernel.read(), state, carry, mask: taken, dropout },
-    { isHard, givesSequence: returnSequences, givesCarry },
+    { isHard, givesSequence: returnSequences, givesCarry, keepsSteps: isGradEnabled() },
   );
 
   const steps = returnSequences ? x.shape[1]! : 1;
@@ -94,7 +102,7 @@ function callFused(layer: Recurrent, x: tf.Tensor, states: tf.Tensor[], { mask, 
 
 export function installFusedRecurrent(): void {
   wrapMethod(
-    layerClass<Recurrent>('RNN').prototype,
+    Rnn.prototype,
     'call',
     (stock) =>
       function (this: Recurrent, inputs, kwargs) {

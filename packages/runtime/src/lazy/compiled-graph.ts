@@ -3,7 +3,7 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { TF_TYPE } from '../native/binding.js';
-import { openSessionHere, runSessionHere } from '../own/main-thread.js';
+import { openSessionHere } from '../own/main-thread.js';
 import { lower } from './lower.js';
 import { TAG } from './saved-model.js';
 import type { GraphBinding } from './storage.js';
@@ -44,9 +44,7 @@ export class CompiledGraph {
       if (floats.length > 0)
         inputs.push(binding.createTensor([floats.length], TF_TYPE.float32, new Float32Array(floats)));
       if (ints.length > 0) inputs.push(binding.createTensor([ints.length], TF_TYPE.int32, new Int32Array(ints)));
-      ids = runSessionHere(() => binding.runSavedModel(this.#session, inputs, this.#feeds, this.#fetches)).map(
-        ({ id }) => id,
-      );
+      ids = binding.runSavedModel(this.#session, inputs, this.#feeds, this.#fetches).map(({ id }) => id);
     } finally {
       for (const id of inputs.slice(tensors.length)) binding.deleteTensor(id);
     }

@@ -57,11 +57,11 @@ export function wantedOps(): InstructionSet | 'tensorflow' | undefined {
 export function loadOwnOps(folder: string, wanted: ReturnType<typeof wantedOps>): OwnOpsStatus {
   if (wanted === 'tensorflow') return { absence: 'FULGUR_CPU_OPS=tensorflow is set.' };
   try {
-    const instructionSet = runnableSets().find((set) => set === (wanted ?? set));
-    if (!instructionSet) return { absence: 'they need Linux and an x86-64 processor with AVX2.' };
-    const library = libraryIn(folder, instructionSet);
-    if (!existsSync(library)) return { absence: 'they are not compiled for this version.', needsSetup: true };
-    process.dlopen({ exports: ownAddon }, library);
+    const runnable = runnableSets().filter((set) => set === (wanted ?? set));
+    if (runnable.length === 0) return { absence: 'they need Linux and an x86-64 processor with AVX2.' };
+    const instructionSet = runnable.find((set) => existsSync(libraryIn(folder, set)));
+    if (!instructionSet) return { absence: 'they are not compiled for this version.', needsSetup: true };
+    process.dlopen({ exports: ownAddon }, libraryIn(folder, instructionSet));
     return { instructionSet };
   } catch (error) {
     return { absence: `they did not load: ${messageOf(error)}.`, needsSetup: true };

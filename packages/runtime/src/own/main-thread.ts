@@ -1,5 +1,7 @@
 // Runs graphs on the calling thread. Handing one to TensorFlow's pool and back takes longer than a small step's ops,
 // and the pool's idle threads spin on the cores that own ops need.
+import type { GraphBinding } from '../lazy/storage.js';
+import { nativeBackend } from '../native/binding.js';
 import { USER_SET_INTEROP_THREADS } from '../native/environment.js';
 import { ownAddon } from './library.js';
 import { hasOwnOps } from './ops.js';
@@ -17,5 +19,16 @@ export function openSessionHere<T>(open: () => T): T {
   }
 }
 
-/** Denormal numbers are flushed, as in an eager op, and signals wait, since oneDNN's products cannot bear one. */
-export const runSessionHere = <T>(run: () => T): T => (ownAddon.asWorker ? ownAddon.asWorker(run) : run());
+/**
+ * Every session may then run on the calling thread, a user's SavedModel too. Denormal numbers must be flushed there as
+ * in an eager op, and signals must wait, since oneDNN's products cannot bear one.
+ */
+export function shieldSessions(): void {
+  const { asWorker } = ownAddon;
+  const backend = nativeBackend();
+  if (!asWorker || !backend) return;
+  const binding = backend.binding as GraphBinding;
+  const runSavedModel: GraphBinding['runSavedModel'] = (session, inputIds, feeds, fetches) =>
+    asWorker(() => binding.runSavedModel(session, inputIds, feeds, fetches));
+  backend.binding = Object.create(binding, { runSavedModel: { value: runSavedModel } }) as GraphBinding;
+}

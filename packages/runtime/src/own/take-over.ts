@@ -50,7 +50,9 @@ function takeOverElementwise(): void {
   for (const [name, formula] of Object.entries(formulas)) {
     takeOver<Parameters<typeof formula>[0]>(name, (ops, inputs) => {
       const operands = Object.values(inputs);
-      const suits = operands.some(({ size }) => size >= FEWEST_VALUES) && canEvaluate(...operands);
+      // TensorFlow's route to ReLU's gradient takes two ops, and treats an infinity otherwise.
+      const pays = name === 'ReluGrad' || operands.some(({ size }) => size >= FEWEST_VALUES);
+      const suits = pays && canEvaluate(...operands);
       return suits ? evaluate(ops, [formula(inputs)])[0] : undefined;
     });
   }
@@ -59,6 +61,7 @@ function takeOverElementwise(): void {
 function takeOverProducts(): void {
   takeOver<Tensors<'a' | 'b'>, tf.BatchMatMulAttrs>('BatchMatMul', (ops, { a, b }, { transposeA, transposeB }) => {
     if (a.rank < 2 || b.rank < 2 || !sameShape(a.shape.slice(0, -2), b.shape.slice(0, -2))) return undefined;
+    if (a.shape.at(transposeA ? -2 : -1) !== b.shape.at(transposeB ? -1 : -2)) return undefined;
     if (a.rank > 2) return runOwn(ops, 'BatchMatMul', [a, b], [transposeA, transposeB])[0];
     return product(ops, a, b, { transposeA, transposeB });
   });
@@ -80,8 +83,18 @@ function walkOptions(images: number[], window: number[], attrs: ImageAttrs): (nu
   const { strides, pad, dilations = 1, dataFormat = 'NHWC' } = attrs;
   const fits = pad === 'same' || (pad === 'valid' && images[1]! >= window[0]! && images[2]! >= window[1]!);
   const isDense = perAxis(dilations, 0) === 1 && perAxis(dilations, 1) === 1;
+  if ([...window, ...[strides].flat()].includes(0)) return undefined;
   if (images.length !== 4 || images.includes(0) || !fits || !isDense || dataFormat !== 'NHWC') return undefined;
   return [perAxis(strides, 0), perAxis(strides, 1), pad === 'same'];
+}
+
+/**
+ * With strides or few channels, the own op holds the gradient of each window of a whole image. cpp/convolution.cc has
+ * the same limit.
+ */
+function spreadsTooFar(dy: tf.Tensor, filter: tf.Tensor, { strides }: ImageAttrs): boolean {
+  const convolvesBack = perAxis(strides, 0) === 1 && perAxis(strides, 1) === 1 && filter.shape[2]! >= 8;
+  return !convolvesBack && dy.shape[1]! * dy.shape[2]! * sizeOf(filter.shape.slice(0, 3)) > 2 ** 22;
 }
 
 function takeOverConvolutions(): void {
@@ -98,6 +111,7 @@ function takeOverConvolutions(): void {
     'Conv2DBackpropInput',
     (ops, { dy, filter }, attrs) => {
       const options = optionsFor(attrs.inputShape, filter.shape, attrs);
+      if (options && spreadsTooFar(dy, filter, attrs)) return undefined;
       return options && runOwn(ops, 'Conv2DByInput', [dy, filter, ops.ints(attrs.inputShape)], options)[0];
     },
   );

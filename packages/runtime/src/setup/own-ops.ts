@@ -1,6 +1,7 @@
 // Compiles Fulgur's own CPU ops for a set-up. Training works without them, so a failure is only a notice.
-import { access, rename, rm } from 'node:fs/promises';
-import { join } from 'node:path';
+import { access, readFile, rm } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
+import writeFileAtomic from 'write-file-atomic';
 import { messageOf } from '../errors.js';
 import {
   CAN_BUILD,
@@ -57,12 +58,20 @@ async function build(context: SetupContext, folder: string, set: InstructionSet)
   try {
     await runStep(context, {
       title: `Compiling Fulgur's ops for ${set}`,
-      command: [compiler, ...flags, ...sources, ...tensorflow, '-o', draft],
+      command: [
+        compiler.includes('/') ? resolve(compiler) : compiler,
+        ...flags,
+        ...sources,
+        ...tensorflow,
+        '-o',
+        draft,
+      ],
       cwd: SOURCE_FOLDER,
       remedy: 'It needs a C++17 compiler as `c++` on PATH, or named by CXX.',
     });
     await tryLibrary(context, folder, set, draft);
-    await rename(draft, finished);
+    // Synced first: loading a library that a power cut has truncated kills the process.
+    await writeFileAtomic(finished, await readFile(draft), { mode: 0o755 });
   } finally {
     await rm(draft, { force: true });
   }

@@ -7,7 +7,7 @@ import { runnableSets } from '../../src/own/library.js';
 import { hasOwnOps, runOwn, withoutOwnOps } from '../../src/own/ops.js';
 import { expectEagerBits, withGraph } from '../lazy/support.js';
 import { CASES, Dice, withGradients } from './cases.js';
-import { checkCase, expectSameResults } from './support.js';
+import { checkCase, expectSameResults, watchingOwnOps } from './support.js';
 
 const RUNS = Number(process.env.FULGUR_OWN_OP_RUNS ?? 25);
 // Where native TensorFlow is required, so are the own ops that the processor could run.
@@ -60,6 +60,39 @@ const isRequired = process.env.FULGUR_REQUIRE_NATIVE && !process.env.FULGUR_CPU_
       return outputs;
     };
     tf.tidy(() => expectSameResults(run(), withoutOwnOps(run)));
+  });
+
+  it("start from a subclass's first state", () => {
+    class Primed extends tf.layers.gru({ units: 1 }).constructor {
+      getInitialState(x) {
+        return super.getInitialState(x).map((state) => state.add(1));
+      }
+    }
+    const layer = new Primed({ units: 3 });
+    tf.tidy(() => {
+      const run = () => [layer.apply(new Dice(0).normal(2, 2, 5))];
+      expectSameResults(run(), withoutOwnOps(run));
+    });
+    layer.dispose();
+  });
+
+  it('leave to TensorFlow a gradient that would hold every window of a large image', () => {
+    tf.tidy(() => {
+      const blur = (x) => tf.conv2d(x, tf.ones([21, 21, 1, 1]), 1, 'same').sum();
+      const usesOwn = (side) =>
+        watchingOwnOps(() => tf.grad(blur)(tf.ones([1, side, side, 1])))[1].includes('Conv2DByInput');
+      expect([32, 128].map(usesOwn)).to.eql([true, false]);
+    });
+  });
+
+  it('name the shapes that do not fit', () => {
+    tf.tidy(() => {
+      expect(() => tf.matMul(tf.ones([2, 3]), tf.ones([4, 2]))).to.throw(/\[2, ?3\].*\[4, ?2\]/);
+      const transposed = () =>
+        tf.conv2dTranspose(tf.ones([1, 3, 3, 2]), tf.ones([2, 2, 1, 2]), [1, 9, 9, 1], 1, 'valid');
+      expect(transposed).to.throw(/Conv2DByInput.*\[1, 3, 3, 2\]/);
+      expect(() => tf.maxPool(tf.ones([2, 6, 7, 9]), 9, 2, 'valid')).to.throw('does not fit');
+    });
   });
 
   it('compute activations to within a few units in the last place, over the whole range', () => {

@@ -14,6 +14,9 @@ interface PoolAttrs extends WindowAttrs {
   filterSize: number | number[];
 }
 
+const overhangs = ({ shape }: tf.Tensor, { filterSize, pad }: PoolAttrs): boolean =>
+  pad === 'valid' && (perAxis(filterSize, 0) > shape[1]! || perAxis(filterSize, 1) > shape[2]!);
+
 function poolWithPadding(kernel: string, x: tf.Tensor, attrs: PoolAttrs): tf.Tensor {
   const { filterSize, strides } = attrs;
   const pool = (input: tf.Tensor, pad = 'valid'): tf.Tensor =>
@@ -81,7 +84,8 @@ function repairMaxPool(): void {
 export function repairPooling(): void {
   for (const kernel of ['MaxPool', 'AvgPool']) {
     defineRewrite<Unary, PoolAttrs>(kernel, {
-      when: (_, { pad }) => !isKernelPadding(pad),
+      // TensorFlow gives an empty result for a window that is too large, and a gradient of uninitialized memory.
+      when: ({ x }, attrs) => !isKernelPadding(attrs.pad) || overhangs(x, attrs),
       to: ({ x }, attrs) => poolWithPadding(kernel, x, attrs),
     });
     defineRewrite<Unary, PoolAttrs>(`${kernel}3D`, { to: ({ x }, attrs) => pool3d(kernel, x, attrs) });
