@@ -23,7 +23,9 @@ enum class Operation {
   exp,
   sigmoid,
   tanh,
-  normalCdf
+  normalCdf,
+  float16,
+  bfloat16
 };
 
 // Values are numbered: the inputs, then each instruction's result.
@@ -55,6 +57,8 @@ void apply(Operation operation, const float* first, const float* second, float* 
     case Operation::sigmoid: return unary([](Vec a) { return sigmoid(a); });
     case Operation::tanh: return unary([](Vec a) { return hyperbolicTangent(a); });
     case Operation::normalCdf: return unary([](Vec a) { return normalCdf(a); });
+    case Operation::float16: return unary([](Vec a) { return roundToFloat16(a); });
+    case Operation::bfloat16: return unary([](Vec a) { return roundToBfloat16(a); });
   }
   // clang-format on
   require(false);

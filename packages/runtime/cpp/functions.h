@@ -20,6 +20,16 @@ inline Vec relu(Vec x) { return atLeast(x, Vec{}); }
 // ReLU's gradient, given its result.
 inline Vec whereActive(Vec dy, Vec y) { return y <= 0 ? Vec{} : dy; }
 
+// These round to the nearest value of a 16-bit type, and ties to the even one.
+inline Vec roundToFloat16(Vec x) {
+  return FULGUR_WIDE(cvtph_ps)(FULGUR_WIDE(cvtps_ph)(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC));
+}
+inline Vec roundToBfloat16(Vec x) {
+  using Bits = std::uint32_t __attribute__((vector_size(sizeof(Vec))));
+  const Bits bits = Bits(x);
+  return x != x ? x : Vec((bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000);
+}
+
 // exp(x) = 2^n · exp(r) with |r| ≤ ln(2) / 2, where the Taylor series is short.
 inline Vec exponential(Vec x) {
   constexpr float kLog2E = 1.44269504f, kLn2High = 0.693359375f, kLn2Low = -2.12194440e-4f;

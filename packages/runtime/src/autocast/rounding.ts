@@ -5,6 +5,8 @@ import { defineKernel } from '../engine/define-kernel.js';
 import { describeValue, FulgurError } from '../errors.js';
 import { cast } from '../kernels/native-math.js';
 import { checkValue, rules } from '../options.js';
+import { evaluate, expressions } from '../own/elementwise.js';
+import { suitOwnOps } from '../own/ops.js';
 
 /** A half-precision number format. */
 export type ReducedType = 'float16' | 'bfloat16';
@@ -32,7 +34,12 @@ const ROUND = 'FulgurRound';
 
 const roundKernel = defineKernel<{ x: tf.Tensor }, { dtype: ReducedType }>(ROUND, {
   portable: ({ x }, { dtype }) => tf.tensor(roundValues(x.dataSync<'float32'>(), dtype), x.shape),
-  native: (ops, { x }, { dtype }) => ops.toTensor(cast(ops, cast(ops, x, 'float32', dtype), dtype, 'float32')),
+  native: (ops, { x }, { dtype }) =>
+    ops.toTensor(
+      suitOwnOps(x)
+        ? evaluate(ops, [expressions[dtype](x)])[0]!
+        : cast(ops, cast(ops, x, 'float32', dtype), dtype, 'float32'),
+    ),
 });
 
 tf.registerGradient({

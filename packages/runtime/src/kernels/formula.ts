@@ -72,7 +72,10 @@ export function nativeMaths(ops: NativeOps): Maths<Operand> {
     sum: (x) => reduce('Sum', x),
     max: (x) => reduce('Max', x),
     halfSumOfSquares: (x) => (suitOwnOps(x) ? runOwn(ops, 'HalfSumOfSquares', [x])[0] : ops.run('L2Loss', [x])),
-    allFinite: (x) => reduce('All', ops.run('IsFinite', [x]), AXES_ATTRS),
+    allFinite: (x) =>
+      suitOwnOps(x)
+        ? ops.run('IsFinite', runOwn(ops, 'ZeroIfFinite', [x]))
+        : reduce('All', ops.run('IsFinite', [x]), AXES_ATTRS),
     constant: (value) => ops.floats(value),
     stack: (scalars) => pack(scalars, 'float32'),
     anyFalse: (flags) => ops.run('LogicalNot', [reduce('All', pack(flags, 'bool'), AXES_ATTRS)], []),

@@ -6,8 +6,9 @@ import { runOwn, suitOwnOps } from './ops.js';
 
 const BINARY = ['add', 'sub', 'mul', 'div', 'maximum', 'minimum', 'whereActive'] as const;
 const UNARY = ['neg', 'abs', 'sqrt', 'copy', 'relu', 'exp', 'sigmoid', 'tanh', 'normalCdf'] as const;
+const ROUNDINGS = ['float16', 'bfloat16'] as const;
 /** In the order of `Operation` in cpp/elementwise.cc. */
-const OPERATIONS = [...BINARY, ...UNARY];
+const OPERATIONS = [...BINARY, ...UNARY, ...ROUNDINGS];
 
 class Instruction {
   constructor(
@@ -20,7 +21,7 @@ class Instruction {
 export type Expression = Operand | number | Instruction;
 
 type Builders = Record<(typeof BINARY)[number], (a: Expression, b: Expression) => Expression> &
-  Record<(typeof UNARY)[number] | 'square', (x: Expression) => Expression>;
+  Record<(typeof UNARY | typeof ROUNDINGS)[number] | 'square', (x: Expression) => Expression>;
 
 /** These only build expressions. `whereActive(dy, y)` is ReLU's gradient. */
 export const expressions = {

@@ -7,8 +7,8 @@ import { describeValue, FulgurError, messageOf } from '../errors.js';
 
 /** The best first. Each has the processor features that it needs, which are also its compiler flags. */
 export const INSTRUCTION_SETS = {
-  avx512: ['avx2', 'fma', 'avx512f', 'avx512dq', 'avx512vl', 'avx512bw'],
-  avx2: ['avx2', 'fma'],
+  avx512: ['avx2', 'fma', 'f16c', 'avx512f', 'avx512dq', 'avx512vl', 'avx512bw'],
+  avx2: ['avx2', 'fma', 'f16c'],
 } as const;
 
 export type InstructionSet = keyof typeof INSTRUCTION_SETS;

@@ -8,11 +8,13 @@ import {
   layerNormalize,
   RandomStream,
   rmspropUpdate,
+  roundTo,
   seedEverything,
   sgdUpdate,
   sparseCrossEntropy,
   tanhGelu,
   tf,
+  unscaleAll,
 } from '@fulgur/runtime';
 import { batchNormTraining } from '../../src/kernels/normalization.js';
 
@@ -191,6 +193,16 @@ export const CASES: Record<string, (dice: Dice) => [fn: (...inputs) => unknown, 
   'HalfSumOfSquares Elementwise: clipping': (dice) => {
     const gradients = [dice.normal(), dice.normal(dice.size(300), dice.size(300))];
     return [() => clipAllByNorm(gradients, 1, { p: 2 }), []];
+  },
+  'ZeroIfFinite Elementwise: unscaling': (dice) => {
+    const flaw = tf.tensor([dice.oneOf(1, 3e37, 3e38, NaN, -Infinity)]);
+    const gradient = tf.concat([dice.normal(dice.size(40_000)), flaw, dice.normal(dice.size(99))]);
+    return [() => unscaleAll([tf.zeros([0]), gradient], 2, {}), []];
+  },
+  'Elementwise: rounding': (dice) => {
+    const x = dice.normal(dice.size(9000));
+    const fn = () => ['float16', 'bfloat16'].map((type) => roundTo(x, type).sub(x).div(x).mul(1e3));
+    return [fn, []];
   },
   Softmax: (dice) => [(x) => x.mul(5).softmax(), [dice.normal(dice.size(300), dice.size(300))]],
   CrossEntropy: (dice) => {
