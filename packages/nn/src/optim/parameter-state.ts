@@ -32,12 +32,11 @@ export class ParameterState {
     const previousValues = this.#values;
     const wasParked = this.#parked;
     const held: tf.Tensor[] = [];
-    this.#values = mapLeaves(values, (leaf) => {
-      if (!isTensor(leaf)) return leaf;
-      const own = previous.includes(leaf) ? leaf : hold(leaf);
+    this.#values = mapTensors(values, (tensor) => {
+      const own = previous.includes(tensor) ? tensor : hold(tensor);
       held.push(own);
       return own;
-    }) as StateRecord;
+    });
     this.#held = held;
     this.#parked = false;
     undoOnFailure(previous, held, (lent) => {

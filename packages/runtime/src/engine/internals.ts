@@ -31,7 +31,6 @@ interface Engine {
   endScope(result?: unknown): void;
   track<T extends tf.Tensor>(tensor: T): T;
   keep<T extends tf.Tensor>(tensor: T): T;
-  makeTensor(values: Float32Array, shape: number[], dtype: tf.DataType): tf.Tensor;
   makeTensorFromTensorInfo(info: tf.TensorInfo, backend?: tf.KernelBackend): tf.Tensor;
   reset(): void;
   nextTensorId(): number;

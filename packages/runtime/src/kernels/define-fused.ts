@@ -57,8 +57,6 @@ export function defineFused<Inputs extends object, Attrs extends object = object
   const saves = [...new Set([...definition.saves, ...(own?.saves ?? [])])].sort((a, b) => a - b);
   const savedNames = saves.map((position) => `output${position}`);
   const allNames = [...inputNames, ...savedNames];
-  /** A set of differentiable inputs has one bit for each. */
-  const namesIn = (bits: number): Name[] => differentiable.filter((_, bit) => bits & (1 << bit));
 
   const kernel = defineKernel<tf.NamedTensorMap, Attrs, tf.Tensor[]>(name, {
     portable: (inputs, attrs) => {
@@ -70,12 +68,12 @@ export function defineFused<Inputs extends object, Attrs extends object = object
         .forward(ops, inputs as Inputs, attrs)
         .map((handle) => ops.toTensor(handle)),
   });
-  const gradientKernel = defineKernel<tf.NamedTensorMap, Attrs & { wanted: number }, tf.Tensor[]>(`${name}Grad`, {
+  const gradientKernel = defineKernel<tf.NamedTensorMap, Attrs & { wanted: Name[] }, tf.Tensor[]>(`${name}Grad`, {
     native: (ops, inputs, attrs) => {
       const route = routeFor(inputs as Inputs, attrs);
       const saved = route.saves.map((position) => inputs[`output${position}`]!);
       const perInput = route.backward(ops, inputs as Inputs & { dy: tf.Tensor }, saved, attrs);
-      return namesIn(attrs.wanted).map((inputName) => ops.toTensor(perInput[inputName]!()));
+      return attrs.wanted.map((inputName) => ops.toTensor(perInput[inputName]!()));
     },
   });
 
@@ -93,27 +91,20 @@ export function defineFused<Inputs extends object, Attrs extends object = object
     outputsToSave: Array.from({ length: Math.max(-1, ...saves) + 1 }, (_, position) => saves.includes(position)),
     gradFunc: (dy, saved, attrs) => {
       const inputs = named(allNames, saved);
-      let wanted = 0;
-      for (let bit = 0; bit < differentiable.length; bit++) {
-        const input = inputs[differentiable[bit]!];
-        if (input && slotOf(input)) wanted |= 1 << bit;
-      }
-      const names = namesIn(wanted);
+      const wanted = differentiable.filter((inputName) => inputs[inputName] && slotOf(inputs[inputName]));
       const gradients =
         nativeBackend() && !isGradEnabled()
           ? gradientKernel(Object.assign(inputs, { dy }), Object.assign({ wanted }, attrs as Attrs))
-          : throughFormula(inputs, names, dy as tf.Tensor, attrs as Attrs);
+          : throughFormula(inputs, wanted, dy as tf.Tensor, attrs as Attrs);
       const perInput: InputGradients = {};
-      names.forEach((inputName, index) => (perInput[inputName] = () => gradients[index] ?? null));
+      wanted.forEach((inputName, index) => (perInput[inputName] = () => gradients[index] ?? null));
       return perInput as ReturnType<KernelGradient['gradFunc']>;
     },
   };
   tf.registerGradient(gradient);
 
   return (inputs, attrs) => {
-    const given: tf.NamedTensorMap = {};
-    for (const inputName of inputNames)
-      if (inputs[inputName]) given[inputName] = (inputs as tf.NamedTensorMap)[inputName]!;
-    return kernel(given, attrs) as FusedOutputs;
+    const given = inputNames.map((inputName) => inputs[inputName] as tf.Tensor | undefined);
+    return kernel(named(inputNames, given), attrs) as FusedOutputs;
   };
 }

@@ -56,6 +56,7 @@ function letTrainableFollowLayers(): void {
     },
     set(this: Flagged, trainable: boolean) {
       this[OWN_TRAINABLE] = trainable;
+      // The constructor comes this way, so every variable gets one layout.
       this[FOLLOWED] ??= undefined;
     },
   });

@@ -8,9 +8,10 @@ import { fusedDense } from '../kernels/dense.js';
 import { recurrence } from '../kernels/recurrence.js';
 import { hasOwnOps, suitOwnOps } from '../own/ops.js';
 import { sameShape } from '../repairs/shapes.js';
-import { layerClass, wrapMethod, type Layer, type LayerWeight, type Tensors } from './internals.js';
+import { layerClass, wrapMethod, type LayerWeight, type Tensors } from './internals.js';
+import type { Cell as AnyCell, Recurrent as AnyRecurrent } from './recurrent.js';
 
-type Cell = Layer & {
+type Cell = AnyCell & {
   units: number;
   kernel: LayerWeight;
   recurrentKernel: LayerWeight;
@@ -19,17 +20,13 @@ type Cell = Layer & {
   recurrentActivation?: object;
   dropout: number;
   recurrentDropout: number;
-  dropoutMask?: Tensors | null;
-  recurrentDropoutMask?: Tensors | null;
 };
 
-type Recurrent = Layer & {
+type Recurrent = AnyRecurrent & {
   cell: Cell;
   goBackwards: boolean;
   returnSequences: boolean;
   returnState: boolean;
-  states_?: tf.Tensor[] | null;
-  resetStates(states: tf.Tensor[]): void;
   getInitialState: (x: tf.Tensor) => tf.Tensor[];
 };
 

@@ -3,8 +3,8 @@ import * as tf from '@tensorflow/tfjs';
 import { hasFailed } from '../lazy/storage.js';
 import { wrapMethod, layerClass, type Layer, type Tensors } from './internals.js';
 
-type Cell = Layer & { cells?: Cell[]; dropoutMask?: Tensors | null; recurrentDropoutMask?: Tensors | null };
-type Recurrent = Layer & {
+export type Cell = Layer & { cells?: Cell[]; dropoutMask?: Tensors | null; recurrentDropoutMask?: Tensors | null };
+export type Recurrent = Layer & {
   cell: Cell;
   states_?: tf.Tensor[] | null;
   resetStates(states?: Tensors, training?: boolean): void;

@@ -1,6 +1,7 @@
 // Finds what is known about a kernel call, by walking a trie: no key is ever built.
 import type * as tf from '@tensorflow/tfjs';
 import { isPlainObject } from '../engine/containers.js';
+import { sameShape } from '../repairs/shapes.js';
 import type { Lesson } from './learn.js';
 
 const MAX_LESSONS = 8192;
@@ -29,13 +30,9 @@ export class TrieNode {
     return node;
   }
 
-  withInput(name: string, shape: readonly number[], dtype: number): TrieNode {
+  withInput(name: string, shape: number[], dtype: number): TrieNode {
     const first = this.#firstInput;
-    if (first?.name === name && first.dtype === dtype && first.shape.length === shape.length) {
-      let axis = 0;
-      while (axis < shape.length && first.shape[axis] === shape[axis]) axis++;
-      if (axis === shape.length) return first.node;
-    }
+    if (first?.name === name && first.dtype === dtype && sameShape(first.shape, shape)) return first.node;
     let node = this.child(name).child(dtype);
     for (let axis = 0; axis < shape.length; axis++) node = node.child(shape[axis]);
     this.#firstInput ??= { name, shape: shape.slice(), dtype, node };

@@ -1,7 +1,7 @@
 // Turns elementwise arithmetic into one op, which passes over memory once.
-import * as tf from '@tensorflow/tfjs';
 import type { NativeHandle } from '../native/binding.js';
 import type { NativeOps, Operand } from '../native/ops.js';
+import { sizeOf } from '../repairs/shapes.js';
 import { runOwn, suitOwnOps } from './ops.js';
 
 const BINARY = ['add', 'sub', 'mul', 'div', 'maximum', 'minimum', 'whereActive'] as const;
@@ -31,12 +31,10 @@ export const expressions = {
   square: (x: Expression) => new Instruction(OPERATIONS.indexOf('mul'), x, x),
 } as Builders;
 
-const { sizeFromShape } = tf.util;
-
 /** The operand that a result would have the shape of. */
 function largestOf(operands: readonly Operand[]): Operand {
   return operands.reduce((best, next) =>
-    (sizeFromShape(next.shape) - sizeFromShape(best.shape) || next.shape.length - best.shape.length) > 0 ? next : best,
+    (sizeOf(next.shape) - sizeOf(best.shape) || next.shape.length - best.shape.length) > 0 ? next : best,
   );
 }
 

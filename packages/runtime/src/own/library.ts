@@ -21,12 +21,17 @@ export const sourceFiles = (): string[] =>
     .filter((name) => /\.(cc|h)$/.test(name))
     .sort();
 
-/** Named after its sources, since projects on different versions of Fulgur share a set-up. */
-export function libraryIn(folder: string, set: InstructionSet): string {
+function hashSources(): string {
   const hash = createHash('sha256');
   for (const name of sourceFiles()) hash.update(readFileSync(join(SOURCE_FOLDER, name)));
-  return join(folder, `ops-${hash.digest('hex').slice(0, 16)}-${set}.node`);
+  return hash.digest('hex').slice(0, 16);
 }
+
+let sourceHash: string | undefined;
+
+/** Named after its sources, since projects on different versions of Fulgur share a set-up. */
+export const libraryIn = (folder: string, set: InstructionSet): string =>
+  join(folder, `ops-${(sourceHash ??= hashSources())}-${set}.node`);
 
 /** Those that this processor can run, the best first. */
 export function runnableSets(): InstructionSet[] {

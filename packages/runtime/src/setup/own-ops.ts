@@ -31,7 +31,8 @@ const TRIAL = `
 `;
 
 async function tryLibrary(context: SetupContext, folder: string, set: InstructionSet, file: string): Promise<void> {
-  if (!runnableSets().includes(set)) return access(file);
+  await access(file);
+  if (!runnableSets().includes(set)) return;
   await runStep(context, {
     title: `Trying Fulgur's ops for ${set}`,
     command: [process.execPath, '--eval', TRIAL, addonIn(folder), file],
