@@ -123,6 +123,7 @@ export class HookBus {
     for (const hook of Object.values(this.#byName)) {
       hook.taps = hook.taps.filter((tap) => tap.subscriber !== subscriber);
       // tapable has no way to remove a tap, and caches the function that it compiled from them.
+      // This method is private, so package.json pins tapable's exact version.
       hook._resetCompilation();
     }
   }
