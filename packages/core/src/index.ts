@@ -77,7 +77,6 @@ export { Profiler, SimpleProfiler, type ActionTime } from './profiling/profiler.
 export { restoreStates } from './checkpoint/contents.js';
 export { savedMetricsOf } from './checkpoint/saved-metrics.js';
 export { statesOf } from './checkpoint/resume-point.js';
-export { fromHost, toHost } from './checkpoint/host-copy.js';
 export type { LoadFromCheckpointOptions } from './checkpoint/load-module.js';
 
 // Checkpoint files and their IO

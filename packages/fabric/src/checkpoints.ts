@@ -1,15 +1,6 @@
 // Saves a record of modules, optimizers, schedulers and plain values, and loads it back in place.
-import {
-  findMethod,
-  fromHost,
-  restoreStates,
-  statesOf,
-  toHost,
-  type Checkpoint,
-  type Strategy,
-  type Subscriber,
-} from '@fulgur/core';
-import { Module, Optimizer, type StateDict } from '@fulgur/nn';
+import { findMethod, restoreStates, statesOf, type Checkpoint, type Strategy, type Subscriber } from '@fulgur/core';
+import { fromHost, Module, Optimizer, toHost, type StateDict } from '@fulgur/nn';
 import {
   checkOptions,
   checkValue,

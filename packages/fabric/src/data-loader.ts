@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { fromHost, toHost, wrap } from '@fulgur/core';
-import { BatchFeed, type BatchSource } from '@fulgur/nn';
+import { wrap } from '@fulgur/core';
+import { BatchFeed, fromHost, toHost, type BatchSource } from '@fulgur/nn';
 import {
   currentStream,
   describeValue,

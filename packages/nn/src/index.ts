@@ -7,6 +7,7 @@ export { registerStandIn } from './module/registry.js';
 export type { IncompatibleKeys, LoadStateDictOptions, StateDict } from './module/state-dict.js';
 export { restoreTrainingFlags, trainingFlagsOf, type TrainingFlags } from './module/training-flags.js';
 export { builtVariables } from './module/tree.js';
+export { copyIfMutable, fromHost, toHost } from './host-copy.js';
 
 // Losses and functions
 export { crossEntropy, type CrossEntropyOptions } from './functional/cross-entropy.js';

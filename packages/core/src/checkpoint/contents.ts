@@ -1,10 +1,9 @@
 // What a Trainer puts into a checkpoint, and how it takes it back out.
-import type { OptimizerStateDict, SchedulerStateDict, StateDict } from '@fulgur/nn';
+import { fromHost, type OptimizerStateDict, type SchedulerStateDict, type StateDict } from '@fulgur/nn';
 import { FulgurError, isPlainObject, letGo, tensorsIn, warnOnce, type RandomState } from '@fulgur/runtime';
 import { findMethod } from '../hooks/methods.js';
 import type { Subscriber } from '../subscriber.js';
 import type { TrainerContext } from '../trainer/context.js';
-import { fromHost } from './host-copy.js';
 import type { Checkpoint } from './io/checkpoint-io.js';
 import { restoreLoopState, type LoopState } from './loop-state.js';
 import { captureResumePoint, statesOf, type States } from './resume-point.js';

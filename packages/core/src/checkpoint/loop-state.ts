@@ -1,5 +1,5 @@
 // The part of a checkpoint that differs from rank to rank: where the loop stands and what the epoch has gathered.
-import type { MetricStateDict } from '@fulgur/nn';
+import { toHost, type MetricStateDict } from '@fulgur/nn';
 import { alias, hasFailed, type tf } from '@fulgur/runtime';
 import { keyOf } from '../logging/log-collection.js';
 import { LoggedValue, type Tally } from '../logging/logged-value.js';
@@ -7,7 +7,6 @@ import { metricsOf } from '../logging/module-metrics.js';
 import type { PastMetrics } from '../logging/run-logs.js';
 import type { FitProgress } from '../loops/progress.js';
 import type { TrainerContext } from '../trainer/context.js';
-import { toHost } from './host-copy.js';
 
 export interface LoopState {
   progress: Omit<FitProgress, 'epoch' | 'globalStep' | 'rewindEpoch'>;

@@ -1,12 +1,11 @@
 // The state of a run apart from its weights, its optimizers' tensors and its files. It is small enough to set aside,
 // so that a checkpoint can lead back to an earlier moment: the start of a validation, or where an epoch was cut short.
-import type { SchedulerStateDict } from '@fulgur/nn';
+import { copyIfMutable, toHost, type SchedulerStateDict } from '@fulgur/nn';
 import { alias, isPlainObject, isTensor, mapLeaves, scoped } from '@fulgur/runtime';
 import { Checkpointer } from '../callback.js';
 import { findMethod } from '../hooks/methods.js';
 import type { Subscriber } from '../subscriber.js';
 import type { TrainerContext } from '../trainer/context.js';
-import { toHost } from './host-copy.js';
 import { captureLoopState, type LoopState } from './loop-state.js';
 
 /** By `stateKey`. */
@@ -36,9 +35,7 @@ export function statesOf(subscribers: readonly Subscriber[]): States {
 /** Users' state dicts may hand out what they go on changing. */
 function snapshotLeaf(leaf: unknown): unknown {
   if (isTensor(leaf)) return leaf.isDisposed ? leaf : alias(leaf);
-  if (Buffer.isBuffer(leaf)) return Buffer.from(leaf);
-  if (leaf instanceof Set) return new Set(leaf);
-  return ArrayBuffer.isView(leaf) ? structuredClone(leaf) : leaf;
+  return copyIfMutable(leaf);
 }
 
 /** The current scope owns the tensors. */

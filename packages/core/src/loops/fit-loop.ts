@@ -1,7 +1,6 @@
 // The epochs and batches of `fit`. All that it remembers is in `progress`, so it can start from any saved position.
-import type { BatchCursor, FedBatch } from '@fulgur/nn';
+import { toHost, type BatchCursor, type FedBatch } from '@fulgur/nn';
 import { isPromiseLike, RandomStream, scoped, TensorOwner } from '@fulgur/runtime';
-import { toHost } from '../checkpoint/host-copy.js';
 import { captureResumePoint, pinResumePoint } from '../checkpoint/resume-point.js';
 import type { TrainerContext } from '../trainer/context.js';
 import { secondsIn } from '../trainer/duration.js';

@@ -2,11 +2,8 @@
 import {
   describeValue,
   FulgurError,
-  HostTensor,
   isPlainObject,
-  isTensor,
   letGo,
-  mapLeaves,
   pin,
   RandomStream,
   scoped,
@@ -14,6 +11,7 @@ import {
   type MaybePromise,
   type tf,
 } from '@fulgur/runtime';
+import { fromHost, toHost } from '../host-copy.js';
 import { ClosingCursor, type FedBatch, type Pass } from './cursor.js';
 import { isTfDataset, type BatchSource, type SourceExtras } from './source.js';
 import { wait, type Steps } from './steps.js';
@@ -50,11 +48,6 @@ function isStreamState(state: unknown): state is StreamState {
   return isPlainObject(state) && Number.isInteger(state.position) && typeof state.ended === 'boolean';
 }
 
-function copyLeaf(leaf: unknown): unknown {
-  if (isTensor(leaf)) return HostTensor.of(leaf);
-  return ArrayBuffer.isView(leaf) ? structuredClone(leaf) : leaf;
-}
-
 export class StreamCursor<Batch> extends ClosingCursor<Batch> {
   readonly #source: BatchSource<Batch> & SourceExtras;
   readonly #pass: StreamPass;
@@ -87,13 +80,12 @@ export class StreamCursor<Batch> extends ClosingCursor<Batch> {
         `The saved state of ${name} is not a stream's: ${describeValue(state)}.`,
       );
     }
-    this.#snapshot = mapLeaves(state, copyLeaf) as StreamState;
+    this.#snapshot = toHost(state);
   }
 
   override stateDict(): unknown {
     if (!this.#stateful) return null;
-    const state = this.#snapshot ?? this.#capture();
-    return mapLeaves(state, (leaf) => (leaf instanceof HostTensor ? leaf.toTensor() : leaf));
+    return fromHost(this.#snapshot ?? this.#capture());
   }
 
   protected *advance(): Steps<FedBatch<Batch> | undefined> {
@@ -178,7 +170,7 @@ export class StreamCursor<Batch> extends ClosingCursor<Batch> {
   }
 
   #capture(): StreamState {
-    const source = scoped(() => mapLeaves(this.#source.stateDict!(), copyLeaf));
+    const source = scoped(() => toHost(this.#source.stateDict!()));
     return { source, position: this.#position, ended: this.#ended };
   }
 }
