@@ -41,7 +41,8 @@ export function restoreStates(subscribers: readonly Subscriber[], states: States
 
 /** The current scope owns the tensors. Every rank must call it. */
 export function buildCheckpoint(context: TrainerContext, weightsOnly: boolean): Checkpoint {
-  const { module, datamodule, optimization, strategy, resumePoint } = context;
+  const { module, datamodule, optimization, strategy } = context;
+  const resumePoint = context.books.bookmark.point;
   const { epoch, globalStep } = resumePoint ?? context.progress;
   const model: ModelCheckpointContents = {
     epoch,

@@ -22,12 +22,12 @@ export interface LoopState {
 }
 
 /** It shares arrays and records with the running loop. */
-export function captureLoopState({ progress, module, logs, beforeBatch, strategy }: TrainerContext): LoopState {
+export function captureLoopState({ progress, module, logs, strategy }: TrainerContext): LoopState {
   const metrics = [...metricsOf(module)];
   const pathOf = (metric: unknown): string | undefined => metrics.find(([, other]) => other === metric)?.[0];
   // From onValidationEnd on, an evaluation is over, though its Metrics have yet to be reset.
   const evaluated = new Set([...logs.evaluation.values.values()].map(({ metric }) => metric));
-  const { epoch: _epoch, globalStep: _step, ...position } = { ...progress, ...beforeBatch };
+  const { epoch: _epoch, globalStep: _step, ...position } = progress;
   const gradientsMatter = position.accumulating || !module.automaticOptimization;
   const withGradients = (gradientsMatter ? module.namedParameters() : []).filter(
     ([, { grad }]) => grad && !hasFailed(grad),

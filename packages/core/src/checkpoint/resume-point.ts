@@ -1,7 +1,7 @@
 // The state of a run apart from its weights, its optimizers' tensors and its files. It is small enough to set aside,
 // so that a checkpoint can lead back to an earlier moment: the start of a validation, or where an epoch was cut short.
-import { copyIfMutable, toHost, type SchedulerStateDict } from '@fulgur/nn';
-import { alias, isPlainObject, isTensor, mapLeaves, scoped } from '@fulgur/runtime';
+import { copyIfMutable, type SchedulerStateDict } from '@fulgur/nn';
+import { alias, isPlainObject, isTensor, mapLeaves } from '@fulgur/runtime';
 import { Checkpointer } from '../callback.js';
 import { findMethod } from '../hooks/methods.js';
 import type { Subscriber } from '../subscriber.js';
@@ -51,9 +51,4 @@ export function captureResumePoint(context: TrainerContext): ResumePoint {
     groupOptions: optimization.optimizers.map(({ paramGroups }) => paramGroups.map(({ params: _, ...rest }) => rest)),
   };
   return mapLeaves(point, snapshotLeaf) as ResumePoint;
-}
-
-/** Makes checkpoints lead back to this moment, unless they already lead to an earlier one. */
-export function pinResumePoint(context: TrainerContext): void {
-  context.resumePoint ??= scoped(() => toHost(captureResumePoint(context)));
 }

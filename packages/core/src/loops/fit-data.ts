@@ -52,3 +52,12 @@ export async function loadFitData(context: TrainerContext): Promise<void> {
   checkStep(context.module, 'validation');
   checkValidationSchedule(context, train);
 }
+
+/** Call it between epochs. The loaders of `firstEpoch` were asked for when the run began. */
+export async function reloadFitDataIfDue(context: TrainerContext, firstEpoch: number): Promise<void> {
+  const { progress, settings } = context;
+  const every = settings.reloadDataloadersEveryNEpochs;
+  if (every === 0 || progress.epoch % every !== 0) return;
+  progress.dataState = undefined;
+  if (progress.epoch !== firstEpoch) await loadFitData(context);
+}

@@ -70,12 +70,10 @@ export class Lockstep {
   }
 
   /** A -1 from `onTrainBatchStart` on any rank ends the epoch for all. */
-  agreeOnSkipping(): void {
-    const context = this.#context;
-    if (this.#alone || !findMethod(context.module, 'onTrainBatchStart')) return;
-    context.skipRestOfEpoch = context.strategy
-      .allGather(Number(context.skipRestOfEpoch), 'onTrainBatchStart')
-      .includes(1);
+  agreeOnSkipping(own: boolean): boolean {
+    const { module, strategy } = this.#context;
+    if (this.#alone || !findMethod(module, 'onTrainBatchStart')) return own;
+    return strategy.allGather(Number(own), 'onTrainBatchStart').includes(1);
   }
 
   endBatch(): void {

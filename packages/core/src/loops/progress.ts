@@ -21,7 +21,7 @@ export class FitProgress {
   /** Batches done in this epoch, and in all epochs. */
   batchesDone = 0;
   totalBatchesDone = 0;
-  /** Of the batch in hand, or else of the last one. */
+  /** Of the last batch that was done. */
   isLastBatch = false;
   accumulating = false;
   stepSkipped = false;

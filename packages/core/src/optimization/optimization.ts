@@ -141,7 +141,7 @@ export class Optimization {
   }
 
   #runAutomatic(batch: unknown, batchIdx: number, owner: TensorOwner): TrainingOutputs {
-    const { module, bus, strategy, progress, settings } = this.#context;
+    const { module, bus, books, strategy, progress, settings } = this.#context;
     const optimizer = this.optimizers[0]!;
     const groupSize = settings.accumulateGradBatches;
     let outputs: TrainingOutputs | undefined;
@@ -161,7 +161,7 @@ export class Optimization {
       });
 
     const custom = findMethod(module, 'optimizerStep');
-    if (progress.accumulating) strategy.noBackwardSync(computeGradients);
+    if (books.batch.accumulating) strategy.noBackwardSync(computeGradients);
     else if (!custom) this.#step(optimizer, computeGradients);
     else
       bus.within('optimizerStep', () => custom(progress.epoch, batchIdx, this.drivenOptimizers[0], computeGradients));

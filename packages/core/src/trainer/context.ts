@@ -2,7 +2,6 @@
 import { FulgurError, type RandomState } from '@fulgur/runtime';
 import type { ContainerModule } from 'inversify';
 import { Checkpointer, type Callback } from '../callback.js';
-import type { ResumePoint } from '../checkpoint/resume-point.js';
 import { DATA_MODULE_HOOKS, type LightningDataModule } from '../data-module.js';
 import { HookBus } from '../hooks/hook-bus.js';
 import type { Stage } from '../hooks/module-hooks.js';
@@ -10,9 +9,11 @@ import { HookStage } from '../hooks/table.js';
 import type { LightningModule } from '../lightning-module.js';
 import type { Logger } from '../logging/logger.js';
 import { RunLogs } from '../logging/run-logs.js';
+import { Bookkeeper } from '../loops/bookkeeper.js';
 import type { Feed } from '../loops/feeds.js';
 import { Lockstep } from '../loops/lockstep.js';
 import { FitProgress } from '../loops/progress.js';
+import { TrainingHooks } from '../loops/training-hooks.js';
 import { Optimization } from '../optimization/optimization.js';
 import { ServiceContainer } from '../plugins/container.js';
 import type { StepKind, Strategy } from '../plugins/strategy.js';
@@ -48,6 +49,8 @@ export class TrainerContext {
   readonly logs = new RunLogs(this);
   readonly lockstep = new Lockstep(this);
   readonly progress = new FitProgress();
+  readonly books = new Bookkeeper(this);
+  readonly trainingHooks = new TrainingHooks(this);
   readonly signals = new Signals((message) => this.notify(message));
   readonly state: TrainerState = { fn: undefined, stage: undefined, status: 'initializing' };
   readonly feeds: Record<StepKind, Feed[]> = { train: [], validation: [], test: [], predict: [] };
@@ -58,17 +61,8 @@ export class TrainerContext {
   sources: Partial<Record<StepKind, unknown>> = {};
   /** The checkpoint that the run loaded. */
   ckptPath: string | undefined;
-  /** Whether this `fit` continues a checkpoint. */
-  resumed = false;
   randomStateAtStart: RandomState | undefined;
-  /** While a training batch is under way, what it has already changed in `progress` as it was before. */
-  beforeBatch: Pick<FitProgress, 'isLastBatch' | 'accumulating'> | undefined;
-  /** During `onTrainBatchEnd`, gives its turn now to each subscriber that has not had it. */
-  finishBatch: (() => Promise<void>) | undefined;
   batchIndices: readonly number[] | undefined;
-  skipRestOfEpoch = false;
-  /** Where a checkpoint taken now leads back to, if that is not the present. */
-  resumePoint: ResumePoint | undefined;
 
   readonly #ownCallbacks: readonly Callback[];
 
@@ -127,9 +121,7 @@ export class TrainerContext {
       name: module.constructor.name || 'module',
       stage: HookStage.module,
       bare: true,
-      onResult: (hook, result) => {
-        if (hook === 'onTrainBatchStart' && result === -1) this.skipRestOfEpoch = true;
-      },
+      onResult: this.trainingHooks.hearModule,
     });
     if (!datamodule) return;
     attach(datamodule, this);

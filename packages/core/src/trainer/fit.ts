@@ -97,10 +97,8 @@ async function prepare(context: TrainerContext, checkpoint: FullCheckpointConten
 async function fitBody(context: TrainerContext, loaded: Checkpoint | undefined): Promise<void> {
   const { bus, progress } = context;
   const checkpoint = loaded && asFullCheckpoint(loaded, context.ckptPath!);
-  context.resumed = checkpoint !== undefined;
-  context.resumePoint = context.beforeBatch = progress.dataState = undefined;
+  context.books.beginFit(checkpoint !== undefined);
   context.trainer.shouldStop = false;
-  progress.rewindEpoch();
   remarkOnOptions(context);
   const before = { ...progress };
   try {

@@ -16,7 +16,6 @@ import {
 import { buildCheckpoint } from '../checkpoint/contents.js';
 import { findCheckpoint, interruptedPath } from '../checkpoint/find-checkpoint.js';
 import type { Checkpoint } from '../checkpoint/io/checkpoint-io.js';
-import { pinResumePoint } from '../checkpoint/resume-point.js';
 import { LightningDataModule } from '../data-module.js';
 import type { Stage } from '../hooks/module-hooks.js';
 import { LightningModule } from '../lightning-module.js';
@@ -79,7 +78,8 @@ function checkIdle(context: TrainerContext, { stage, module }: Run<unknown>): vo
 /** Every rank must call it. Rank 0 writes. */
 export async function saveCheckpoint(context: TrainerContext, path: string, weightsOnly: boolean): Promise<void> {
   const { bus, strategy } = context;
-  if (context.finishBatch) await context.finishBatch();
+  const catchingUp = context.trainingHooks.catchUpBeforeSaving();
+  if (catchingUp) await catchingUp;
   const owner = new TensorOwner();
   try {
     await owner.run(async () => {
@@ -113,7 +113,7 @@ async function saveInterrupted(context: TrainerContext): Promise<void> {
 
 /** Takes every step of the shutdown, whichever of them fail. Returns the failures, the run's own first. */
 async function shutDown(context: TrainerContext, stage: Stage, failures: unknown[]): Promise<unknown[]> {
-  const { bus, strategy, logs, loggers, profiler } = context;
+  const { bus, books, strategy, logs, loggers, profiler } = context;
   const attempt = async (step: () => unknown): Promise<void> => {
     try {
       await step();
@@ -127,7 +127,7 @@ async function shutDown(context: TrainerContext, stage: Stage, failures: unknown
     await attempt(() => saveInterrupted(context));
   if (failed) failures.push(...(await bus.raiseToAll('onException', error)));
   // The epoch's values are about to go, and the caller may still ask for a checkpoint.
-  if (stage === 'fit' && context.progress.phase !== 'betweenEpochs') await attempt(() => pinResumePoint(context));
+  if (stage === 'fit' && books.inEpoch) await attempt(() => books.bookmark.pin());
   await attempt(() => strategy.checkpointIO.teardown());
   failures.push(...(await bus.raiseToAll('teardown', stage)));
   await attempt(() => logs.retire(logs.training));

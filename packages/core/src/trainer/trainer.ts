@@ -253,12 +253,12 @@ export class Trainer {
 
   /** Whether the training batch in hand is the epoch's last. */
   get isLastBatch(): boolean {
-    return this.#context.progress.isLastBatch;
+    return this.#context.books.batch.isLastBatch;
   }
 
   /** Whether the training batch in hand only adds to the gradients, with no optimizer step. */
   get isAccumulating(): boolean {
-    return this.#context.progress.accumulating;
+    return this.#context.books.batch.accumulating;
   }
 
   /** Under DDP, whether this rank has run out of training batches, and goes through a borrowed one that counts for nothing. */
