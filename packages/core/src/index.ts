@@ -14,6 +14,7 @@ export { Trainer, type PredictionOf } from './trainer/trainer.js';
 export { fitTrial, type TrialOptions } from './trainer/trial.js';
 
 export type { CallbackHooks } from './hooks/callback-hooks.js';
+export { findHookMethod } from './hooks/essential-hooks.js';
 export { HookBus } from './hooks/hook-bus.js';
 export { findMethod } from './hooks/methods.js';
 export type {

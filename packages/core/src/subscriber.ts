@@ -1,7 +1,8 @@
 /* eslint-disable @typescript-eslint/no-unsafe-declaration-merging -- the merged members are put on the prototype below */
 import type { CallbackHooks } from './hooks/callback-hooks.js';
+import { makeEssential } from './hooks/essential-hooks.js';
 import { defineEmptyMethods } from './hooks/methods.js';
-import { HOOK_NAMES, HookStage } from './hooks/table.js';
+import { HOOK_NAMES, HookStage, type HookName } from './hooks/table.js';
 
 export interface Subscriber extends CallbackHooks {
   /** What its state is saved under. The class's name by default; two instances with state need a key each. */
@@ -10,6 +11,14 @@ export interface Subscriber extends CallbackHooks {
 
 /** What callbacks, precision plugins, strategies and accelerators share: a method named after a hook subscribes to it. */
 export abstract class Subscriber {
+  /**
+   * Call it in a static block. The class's methods for these hooks then run even if a subclass overrides them: where
+   * the override calls `super`, or else right after it.
+   */
+  protected static essentialHooks(...hooks: HookName[]): void {
+    for (const hook of hooks) makeEssential(this.prototype, hook);
+  }
+
   /** Its place within each hook. */
   readonly hookStage: number = HookStage.callbacks;
 

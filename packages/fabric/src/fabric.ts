@@ -1,5 +1,6 @@
 import {
   announceServices,
+  findHookMethod,
   LightningModule,
   ServiceContainer,
   type Accelerator,
@@ -136,10 +137,7 @@ export class Fabric extends FabricStep {
       await this.strategy.checkpointIO.teardown();
     } finally {
       await this.#logs.finalize(status);
-      await (this.strategy.teardown as (host: unknown, module: unknown) => MaybePromise<void>)(
-        this,
-        this.context.bus.module,
-      );
+      await findHookMethod(this.strategy, 'teardown')?.(this, this.context.bus.module);
     }
   }
 

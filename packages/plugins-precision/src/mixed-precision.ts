@@ -33,6 +33,10 @@ const RULES = {
 
 /** Runs matrix products and convolutions in float16 or bfloat16, and all else, weights included, in float32. */
 export class MixedPrecision extends Precision {
+  static {
+    this.essentialHooks('onBeforeOptimizerStep', 'teardown');
+  }
+
   override readonly precision: '16-mixed' | 'bf16-mixed';
   override readonly device: string | undefined;
   /** Undefined for bfloat16, which has float32's range. */

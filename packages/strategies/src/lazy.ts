@@ -11,6 +11,10 @@ export type LazyStrategyOptions = LazyGraphOptions;
  * The step's JavaScript still runs every time, and the results are those of `'single_device'`, bit for bit.
  */
 export class LazyStrategy extends MarkStepStrategy {
+  static {
+    this.essentialHooks('teardown');
+  }
+
   override readonly name: string = 'lazy';
 
   readonly #graph: LazyGraph;

@@ -4,6 +4,10 @@ import type { tf } from '@fulgur/runtime';
 
 /** The schedule of a device that records ops and runs them at a mark. */
 export abstract class MarkStepStrategy extends Strategy {
+  static {
+    this.essentialHooks('onAfterBackward');
+  }
+
   /** Runs the ops that are pending. */
   abstract markStep(): void;
 

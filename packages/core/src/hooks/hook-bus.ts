@@ -2,7 +2,8 @@
 import { FulgurError, isPromiseLike, messageOf, nearestName, type MaybePromise } from '@fulgur/runtime';
 import { AsyncSeriesHook, SyncHook } from 'tapable';
 import { ActionWatchers } from '../profiling/action-watchers.js';
-import { findMethod, refusePromise, snakeCase, type Method } from './methods.js';
+import { findHookMethod } from './essential-hooks.js';
+import { refusePromise, snakeCase, type Method } from './methods.js';
 import { warnOfStrayHooks } from './stray-hooks.js';
 import {
   HOOK_NAMES,
@@ -102,7 +103,7 @@ export class HookBus {
   subscribe(subscriber: object, { name, stage, bare, onResult }: Subscription, only = HOOK_NAMES): void {
     warnOfStrayHooks(subscriber, name);
     for (const hook of only) {
-      const method = findMethod(subscriber, hook);
+      const method = findHookMethod(subscriber, hook);
       if (!method) continue;
       const call: Method = bare ? (_host, _module, ...args) => method(...args) : method;
       const reporting: Method = (...args) => {

@@ -23,6 +23,10 @@ export type StepClosure = () => tf.Tensor | undefined;
  * the first argument of its hooks is the Fabric.
  */
 export class Precision extends Subscriber {
+  static {
+    this.essentialHooks('onBeforeOptimizerStep');
+  }
+
   override readonly hookStage: number = HookStage.precision;
 
   /** The name that `trainer.precision` reports. */
@@ -148,6 +152,7 @@ export class Precision extends Subscriber {
     this.unscaleGradients(optimizer);
   }
 
+  /** An override clips in its place, as a module's does. */
   override configureGradientClipping(
     _host: unknown,
     module: Module,

@@ -29,6 +29,10 @@ export interface StrategyServices {
  * It needs no Trainer: under Fabric, the first argument of its hooks is the Fabric.
  */
 export class Strategy extends Subscriber {
+  static {
+    this.essentialHooks('setup', 'onBeforeBackward', 'onAfterBackward', 'onBeforeOptimizerStep');
+  }
+
   override readonly hookStage: number = HookStage.strategy;
 
   /** The name that the Trainer reports. */

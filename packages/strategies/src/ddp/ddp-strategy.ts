@@ -57,6 +57,10 @@ const gpuCount = (): number => process.env.CUDA_VISIBLE_DEVICES?.split(',').leng
 
 /** `'ddp'`: one process per device, each with a copy of the model and a share of the data. Gradients are averaged. */
 export class DDPStrategy extends Strategy {
+  static {
+    this.essentialHooks('setup', 'onBeforeBackward', 'onAfterBackward', 'onException', 'teardown');
+  }
+
   override readonly name: string = 'ddp';
 
   readonly #options: DDPStrategyOptions;

@@ -9,6 +9,7 @@ import {
   mseLoss,
   optim,
   tf,
+  toolkit,
 } from 'fulgur';
 import { toyDataset, toyLoader } from '../../../../../test/support/toy.js';
 import { Net, stateOf, trainerOn } from './models.js';
@@ -28,6 +29,20 @@ export const runsOutWhileAccumulating = (job) => train(job, { size: 25, accumula
 export const oneRankHasNoData = (job) => train(job, { size: 1 });
 export const eagerWithSmallBuckets = (job) =>
   train(job, { size: 25, strategy: new DDPStrategy({ lazy: false, bucketCapMb: 40 / 2 ** 20 }) });
+
+export function subclassOverridesEveryHook(job) {
+  class Silent extends DDPStrategy {}
+  for (const hook of toolkit.HOOK_NAMES) Silent.prototype[hook] = () => {};
+  return train(job, { size: 27, strategy: new Silent() });
+}
+
+export function subclassCallsSuper(job) {
+  class Polite extends DDPStrategy {
+    on_before_backward = (...args) => super.onBeforeBackward(...args);
+    on_after_backward = (...args) => super.onAfterBackward(...args);
+  }
+  return train(job, { size: 27, strategy: new Polite() });
+}
 
 export function manualOptimization(job) {
   const model = new Net(job);
