@@ -55,6 +55,10 @@ export class SingleHPUStrategy extends MarkStepStrategy {
     (this.accelerator as HPUAccelerator).markStep();
   }
 
+  protected override markAfterBackward(): void {
+    this.markStep();
+  }
+
   protected override defaultCheckpointIO(): CheckpointIO {
     return new HPUCheckpointIO();
   }

@@ -1,6 +1,7 @@
 import type { Stage, StepKind } from '@fulgur/core';
 import type { Module } from '@fulgur/nn';
-import { LazyGraph, type LazyGraphOptions, type LazyStats } from '@fulgur/runtime';
+import type { LazyGraphOptions, LazyStats } from '@fulgur/runtime';
+import { RecordingExecutor } from './executor.js';
 import { MarkStepStrategy } from './mark-step.js';
 
 /** The options of {@link LazyStrategy}. */
@@ -17,46 +18,38 @@ export class LazyStrategy extends MarkStepStrategy {
 
   override readonly name: string = 'lazy';
 
-  readonly #graph: LazyGraph;
+  readonly #executor: RecordingExecutor;
 
   constructor(options: LazyStrategyOptions = {}) {
     super();
-    this.#graph = new LazyGraph(options);
+    this.#executor = new RecordingExecutor(options);
   }
 
   /** Counts over all of this strategy's runs. */
   get stats(): Readonly<LazyStats> {
-    return this.#graph.stats;
+    return this.#executor.stats;
   }
 
   markStep(): void {
-    this.#graph.markStep();
+    this.#executor.markStep();
   }
 
   override stepContext<T>(kind: StepKind, step: () => T): T {
-    const outputs = this.#graph.record(() => super.stepContext(kind, step));
+    const outputs = this.#executor.record(() => super.stepContext(kind, step));
     // A batch that only accumulates gradients has had no mark yet.
     if (kind === 'train') this.markStep();
     return outputs;
   }
 
   override ownLoopContext<T>(part: () => T): T {
-    return this.#graph.recordRestOfStep(part);
+    return this.#executor.recordRestOfStep(part);
   }
 
   override teardown(_host?: unknown, _module?: Module, _stage?: Stage): void {
-    this.#graph.dispose();
+    this.#executor.dispose();
   }
 
   override profilerSummary(): string {
-    const { graphsCompiled, cacheHits, replays, graphsRejected, earlyRuns } = this.stats;
-    const causes = Object.entries(earlyRuns).sort(([, a], [, b]) => b - a);
-    return [
-      `Lazy graphs: ${graphsCompiled} compiled, ${graphsRejected} rejected, ${cacheHits} cache hits, ${replays} runs op by op`,
-      ...causes.map(([cause, count]) => `  ${count} early ${count === 1 ? 'run' : 'runs'}: ${cause}`),
-    ].join('\n');
+    return this.#executor.summary();
   }
-
-  /** Deferred, so that the update joins the same graph. Whoever reads a gradient runs what is pending anyway. */
-  protected override markAfterBackward(): void {}
 }

@@ -2,7 +2,7 @@ import { Strategy, type StepClosure, type StepKind } from '@fulgur/core';
 import type { Module, Optimizer } from '@fulgur/nn';
 import type { tf } from '@fulgur/runtime';
 
-/** The schedule of a device that records ops and runs them at a mark. */
+/** A strategy whose ops wait for a mark, which it gives after each optimizer step and each evaluation step. */
 export abstract class MarkStepStrategy extends Strategy {
   static {
     this.essentialHooks('onAfterBackward');
@@ -32,7 +32,6 @@ export abstract class MarkStepStrategy extends Strategy {
     return outputs;
   }
 
-  protected markAfterBackward(): void {
-    this.markStep();
-  }
+  /** With no mark here, the update runs together with the backward pass. Reading a gradient runs what is pending. */
+  protected markAfterBackward(): void {}
 }

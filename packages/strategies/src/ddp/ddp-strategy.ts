@@ -21,7 +21,7 @@ import {
   tf,
   type MaybePromise,
 } from '@fulgur/runtime';
-import { LazyStrategy } from '../lazy.js';
+import { eagerExecutor, RecordingExecutor } from '../executor.js';
 import type { Collective } from './collective.js';
 import { findMpirun } from './find-mpi.js';
 import { GradientAverager, weighNextGradients } from './gradients.js';
@@ -66,7 +66,7 @@ export class DDPStrategy extends Strategy {
   readonly #options: DDPStrategyOptions;
   readonly #timeoutMs: number;
   readonly #averager: GradientAverager;
-  #lazy: LazyStrategy | undefined;
+  #executor = eagerExecutor;
   /** Set in a process that is to start the ranks. */
   #toLaunch: { mpirun: string; ranks: number } | undefined;
   /** Set in a process that is one of several ranks. */
@@ -105,7 +105,7 @@ export class DDPStrategy extends Strategy {
     super.configure(services);
     const { devices, accelerator } = services;
     const { collective, lazy = accelerator.device === 'cpu' && isNativeBackend() } = this.#options;
-    this.#lazy = lazy ? new LazyStrategy() : undefined;
+    this.#executor = lazy ? new RecordingExecutor() : eagerExecutor;
     const started = collective?.worldSize ?? launchedRanks();
     if (started === undefined) {
       const ranks = devices !== 'auto' ? devices : accelerator.device === 'gpu' ? gpuCount() : 1;
@@ -160,7 +160,8 @@ export class DDPStrategy extends Strategy {
     const outer = this.#inTrainingStep;
     this.#inTrainingStep ||= kind === 'train';
     try {
-      const outputs = this.#lazy ? this.#lazy.stepContext(kind, step) : step();
+      const outputs = this.#executor.record(step);
+      this.#executor.markStep();
       if (kind === 'train') this.#shareBuffers();
       return outputs;
     } finally {
@@ -169,7 +170,7 @@ export class DDPStrategy extends Strategy {
   }
 
   override ownLoopContext<T>(part: () => T): T {
-    return this.#lazy ? this.#lazy.ownLoopContext(part) : part();
+    return this.#executor.recordRestOfStep(part);
   }
 
   override optimizerStep(
@@ -180,7 +181,7 @@ export class DDPStrategy extends Strategy {
     this.#replica?.shareNew(optimizer.parameters());
     const searches = this.#group && optimizer.reevaluatesClosure;
     const loss = super.optimizerStep(optimizer, module, searches ? () => this.#meanLoss(closure()) : closure);
-    this.#lazy?.markStep();
+    this.#executor.markStep();
     if (!this.#inTrainingStep) this.#shareBuffers();
     return loss;
   }
@@ -208,7 +209,7 @@ export class DDPStrategy extends Strategy {
   }
 
   override profilerSummary(): string | undefined {
-    return this.#lazy?.profilerSummary();
+    return this.#executor.summary();
   }
 
   override setup(host: unknown, module: Module, stage?: Stage): MaybePromise<void> {
@@ -235,7 +236,7 @@ export class DDPStrategy extends Strategy {
   }
 
   override teardown(_host?: unknown, _module?: Module, _stage?: Stage): void {
-    this.#lazy?.teardown();
+    this.#executor.dispose();
   }
 
   #weigh(): void {
