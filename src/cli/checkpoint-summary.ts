@@ -8,7 +8,7 @@ type Row = readonly string[];
 
 const KNOWN_KEYS = new Set(
   `epoch globalStep savedAt stateDict hyperParameters datamoduleHyperParameters optimizerStates lrSchedulers callbacks plugins
-  datamodule loggers initialRandomState ranks`.split(/\s+/),
+  datamodule loggers initialRandomState ranks kernels`.split(/\s+/),
 );
 
 /** Control characters could move the cursor or forge a line, and format characters could reorder one. */
@@ -73,6 +73,7 @@ export async function summariseCheckpoint(path: string): Promise<string> {
     section(path, [
       ...rowsOf({ 'Format version': formatVersion, Saved: saved, Epoch: epoch, 'Global step': globalStep }),
       ['Resumable', resumable ? `yes, saved by ${ranks} ${ranks === 1 ? 'process' : 'processes'}` : 'no'],
+      ...(typeof checkpoint.kernels === 'string' ? [['Kernels', checkpoint.kernels]] : []),
       ['Weights', totalOf(stateDict)],
       ['In all', totalOf(checkpoint)],
     ]),

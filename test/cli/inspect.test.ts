@@ -30,6 +30,7 @@ describe('fulgur inspect', () => {
     const { stdout } = await succeeds('inspect', saver.bestModelPath);
     for (const line of [/seen_step +8$/m, /seen_epoch +6.5$/m, /val_loss +\d/]) expect(stdout).to.match(line);
     expect(stdout, "the first epoch's value").not.to.match(/^ +mean /m);
+    expect(stdout).to.match(/^ +Kernels +(TensorFlow|tfjs)/m);
   });
 
   it('exits with 2 for a missing file, and 1 for one that is no checkpoint', async () => {

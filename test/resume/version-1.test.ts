@@ -27,10 +27,10 @@ describe('a version 1 checkpoint of a Trainer', () => {
     recorded.values.forEach((value, index) => expect(values[index], `value ${index}`).to.be.closeTo(value, 2e-3));
   });
 
-  it('has every key that a new one has, once it is migrated', async () => {
+  it('has every key that a new one has but the optional ones, once it is migrated', async () => {
     const saveTo = join(scratch.path, 'new.ckpt');
     await runVersion1(scratch.path, { saveTo });
     const keysOf = async (path) => keysIn((await readCheckpointOutline(path)).checkpoint);
-    expect(await keysOf(saveTo)).to.have.members(await keysOf(ckptPath));
+    expect(await keysOf(saveTo)).to.have.members([...(await keysOf(ckptPath)), '/kernels']);
   });
 });

@@ -5,6 +5,7 @@ import { findMethod } from '../hooks/methods.js';
 import type { Subscriber } from '../subscriber.js';
 import type { TrainerContext } from '../trainer/context.js';
 import type { Checkpoint } from './io/checkpoint-io.js';
+import { describeKernels, warnOfOtherKernels } from './kernels.js';
 import { restoreLoopState, type LoopState } from './loop-state.js';
 import { captureResumePoint, statesOf, type States } from './resume-point.js';
 
@@ -13,6 +14,8 @@ export interface ModelCheckpointContents extends Checkpoint {
   globalStep: number;
   /** In milliseconds since 1970. */
   savedAt: number;
+  /** Absent from older checkpoints. */
+  kernels?: string;
   stateDict: StateDict;
   hyperParameters: Record<string, unknown>;
   datamoduleHyperParameters?: Record<string, unknown>;
@@ -48,6 +51,7 @@ export function buildCheckpoint(context: TrainerContext, weightsOnly: boolean): 
     epoch,
     globalStep,
     savedAt: Date.now(),
+    kernels: describeKernels(strategy),
     stateDict: module.stateDict(),
     hyperParameters: { ...module.hparams },
     ...(datamodule && { datamoduleHyperParameters: { ...datamodule.hparams } }),
@@ -126,6 +130,7 @@ export function restoreTraining(context: TrainerContext, checkpoint: FullCheckpo
       'STATE_UNCLAIMED',
       `The checkpoint has state for callbacks that this Trainer lacks: ${absent.join(', ')}.`,
     );
+  warnOfOtherKernels(strategy, checkpoint.kernels);
   // `onLoadCheckpoint` may have changed them.
   [progress.epoch, progress.globalStep] = [checkpoint.epoch, checkpoint.globalStep];
   const sameRanks = checkpoint.ranks.length === strategy.worldSize;
