@@ -25,6 +25,22 @@ const ADDON = `
   exports.tensorDataSync = () => [value];
 `;
 
+const WHEEL = [
+  '__init__.py',
+  'libtensorflow_cc.so.2',
+  'libtensorflow_framework.so.2',
+  'THIRD_PARTY_NOTICES.txt',
+  'include/Eigen/Core',
+  'include/tensorflow/c/c_api.h',
+  'include/tensorflow/core/common_runtime/next_pluggable_device/c/tf_rendezvous_c_api.h',
+  'include/tensorflow/core/platform/ctstring.h',
+  'include/tensorflow/core/platform/ctstring_internal.h',
+  'include/tsl/platform/ctstring.h',
+  'include/tsl/platform/ctstring_internal.h',
+  'include/tsl/platform/platform.h',
+  'include/xla/tsl/c/tsl_status.h',
+];
+
 /** A home and a PATH of its own, holding only stand-in programs, so that nothing can reach the network. */
 export class Sandbox {
   readonly #saved = Object.fromEntries(
@@ -75,6 +91,12 @@ export class Sandbox {
       'npm',
       `[ "$1" = run ] || exit 0\n${first}\nmkdir -p ${lib}\ncp "$ROOT/addon.js" ${lib}/tfjs_binding.js`,
     );
+  }
+
+  /** A pip that does `first`, then unpacks a stand-in wheel into its `--target`. */
+  pip(name = 'pip3', first = '') {
+    for (const file of WHEEL) this.write(`wheel/tensorflow/${file}`, file);
+    this.program(name, `${first}\ncp -R "$ROOT/wheel/tensorflow" "$3"`);
   }
 
   /** A C++ compiler that does `first`, then leaves an empty output. */

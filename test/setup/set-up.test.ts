@@ -1,5 +1,14 @@
 import { rejects } from 'node:assert/strict';
-import { existsSync, mkdirSync, readdirSync, readlinkSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  rmSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { currentInstallation } from '@fulgur/runtime/setup';
@@ -18,6 +27,76 @@ describe('setUp', () => {
   const withoutCudaBuild = () => box.program('micromamba', 'case "$*" in *=cuda*) echo no such build; exit 1;; esac');
   const specs = () => box.calls('micromamba').map((call) => call.split(' ').at(-1));
   const linkedLib = ({ folder }) => readlinkSync(join(nativePackageIn(folder), 'deps/lib'));
+
+  describe("from TensorFlow's wheel", () => {
+    const origin = async (options = {}) => {
+      const { source, cuda } = (await box.setUp(options)).installation;
+      return `${source} ${cuda ? 'cuda' : 'cpu'}`;
+    };
+
+    before(function () {
+      if (process.platform !== 'linux' || process.arch !== 'x64') this.skip();
+    });
+
+    for (const pip of ['pip3', 'pip']) {
+      it(`asks ${pip} for one wheel, whatever its Python, in preference to conda`, async () => {
+        box.pip(pip);
+        const { installation } = await box.setUp();
+        expect(box.calls(pip)).to.eql([
+          `${pip} install --target ${join(installation.folder, 'wheel')} --platform=manylinux_2_27_x86_64 ` +
+            '--python-version=3.11 --implementation=cp --abi=cp311 --only-binary=:all: --no-deps --no-compile ' +
+            'tensorflow-cpu==2.22.0',
+        ]);
+        expect(box.calls('micromamba')).to.eql([]);
+        expect(currentInstallation()).to.eql({ folder: installation.folder, source: 'wheel', cuda: false });
+      });
+    }
+
+    it('keeps the libraries under the names that are asked for, the C headers and the licences, and no more', async () => {
+      box.pip();
+      const { folder } = (await box.setUp()).installation;
+      const dependency = (file: string) => readFileSync(join(nativePackageIn(folder), 'deps', file), 'utf8');
+      for (const name of ['libtensorflow.so', 'libtensorflow_cc.so.2'])
+        expect(dependency(`lib/${name}`)).to.equal('libtensorflow_cc.so.2');
+      for (const name of ['libtensorflow_framework.so', 'libtensorflow_framework.so.2'])
+        expect(dependency(`lib/${name}`)).to.equal('libtensorflow_framework.so.2');
+      expect(dependency('include/tensorflow/c/c_api.h')).to.equal('include/tensorflow/c/c_api.h');
+      const kept = readdirSync(folder, { recursive: true }).join('\n');
+      expect(kept).to.include('THIRD_PARTY_NOTICES.txt');
+      expect(kept).not.to.match(/__init__|Eigen/);
+    });
+
+    it('leaves CUDA builds and --installer their routes', async () => {
+      box.pip();
+      withDriver();
+      expect(await origin()).to.equal('conda-forge cuda');
+      expect(await origin({ gpu: false })).to.equal('wheel cpu');
+      expect(await origin({ gpu: false, installer: true })).to.equal('installer cpu');
+      rmSync(box.path('bin/micromamba'));
+      expect(await origin({ force: true })).to.equal('installer cuda');
+    });
+
+    it('is the CPU build that is settled for', async () => {
+      box.pip();
+      withDriver();
+      withoutCudaBuild();
+      expect(await origin()).to.equal('wheel cpu');
+      expect(box.notices.join()).to.match(/no such build[^]*Taking the CPU build/);
+    });
+
+    it('replaces a working set-up from conda-forge only when forced', async () => {
+      await box.setUp();
+      box.pip();
+      expect(await origin()).to.equal('conda-forge cpu');
+      expect(await origin({ force: true })).to.equal('wheel cpu');
+    });
+
+    it("fails with pip's own words, and leaves nothing behind", async () => {
+      box.pip('pip3', 'echo "No matching distribution" >&2; exit 1');
+      await rejects(box.setUp(), { code: 'SETUP_FAILED', message: /pip can reach[^]*No matching distribution/ });
+      expect(box.builds()).to.eql([]);
+    });
+  });
 
   describe('from conda-forge', () => {
     for (const client of ['micromamba', 'mamba', 'conda']) {
@@ -55,7 +134,7 @@ describe('setUp', () => {
     });
   });
 
-  it("runs the package's installer when no conda client is on PATH", async () => {
+  it("runs the package's installer when neither pip nor a conda client is on PATH", async () => {
     rmSync(box.path('bin/micromamba'));
     await box.setUp();
     await box.setUp({ gpu: true });

@@ -3,6 +3,8 @@ import { nvidiaGpus } from '@fulgur/runtime/setup';
 import type { Command } from 'commander';
 import { version } from '../version.js';
 
+const SOURCES: Record<string, string> = { wheel: "TensorFlow's wheel", installer: "the package's installer" };
+
 export function addDoctorCommand(program: Command): void {
   program
     .command('doctor')
@@ -40,6 +42,5 @@ function describeOps(status: RuntimeInfo['ownOps']): string {
 function origin({ installation }: NonNullable<RuntimeInfo['native']>): string {
   if (!installation) return 'your own copy of tfjs-node';
   if (installation.libtensorflow) return `from ${installation.libtensorflow}`;
-  const source = installation.source === 'installer' ? "the package's installer" : installation.source;
-  return `${installation.cuda ? 'CUDA' : 'CPU'} build from ${source}`;
+  return `${installation.cuda ? 'CUDA' : 'CPU'} build from ${SOURCES[installation.source] ?? installation.source}`;
 }

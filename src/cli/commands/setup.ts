@@ -10,7 +10,7 @@ export function addSetupCommand(program: Command): void {
     .addOption(libtensorflow.conflicts(['gpu', 'cpu', 'installer']))
     .addOption(new Option('--gpu', 'fetch a CUDA build, even with no NVIDIA driver present').conflicts('cpu'))
     .option('--cpu', 'fetch a CPU build, even with an NVIDIA driver present')
-    .option('--installer', "use tfjs-node-gpu's own installer instead of conda-forge")
+    .option('--installer', "use tfjs-node-gpu's own installer instead of pip or conda-forge")
     .option('--force', 'build again even though the present set-up works')
     .action(({ cpu, ...options }: SetupOptions & { cpu?: boolean }) => run(cpu ? { ...options, gpu: false } : options));
 }

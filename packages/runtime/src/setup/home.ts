@@ -14,7 +14,7 @@ export const SHARED_PACKAGES = ['@tensorflow/tfjs', '@tensorflow/tfjs-core'] as 
 export interface Installation {
   folder: string;
   /** Where libtensorflow came from. */
-  source: 'folder' | 'conda-forge' | 'installer';
+  source: 'folder' | 'wheel' | 'conda-forge' | 'installer';
   /** The folder given as `--libtensorflow`. */
   libtensorflow?: string;
   /** Whether libtensorflow is a CUDA build. Unknown for one that the user supplied. */

@@ -1,9 +1,9 @@
 // Finds or fetches libtensorflow: a folder holding `lib` and `include`.
 import { existsSync, realpathSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
-import { dirname, join, resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 import which from 'which';
-import { FulgurError, messageOf } from '../errors.js';
+import { FulgurError } from '../errors.js';
 import { nvidiaGpus } from './nvidia.js';
 import { runStep, type SetupContext } from './steps.js';
 
@@ -22,43 +22,38 @@ export function checkLibtensorflow(folder: string): string {
   );
 }
 
-/** The first conda client on PATH. */
-export function findConda(): string | undefined {
-  // conda-forge has no libtensorflow for Windows.
-  if (process.platform === 'win32') return undefined;
-  const found = ['micromamba', 'mamba', 'conda'].map((name) => which.sync(name, { nothrow: true })).find(Boolean);
+/** The first of these programs that is on PATH. */
+export function firstOnPath(...names: string[]): string | undefined {
+  const found = names.map((name) => which.sync(name, { nothrow: true })).find(Boolean);
   return found ? resolve(found) : undefined;
 }
 
-/** Creates a conda environment in `folder`. With `gpu` left open, a CUDA build is preferred where it could run. */
+/** The first conda client on PATH. conda-forge has no libtensorflow for Windows. */
+export function findConda(): string | undefined {
+  return process.platform === 'win32' ? undefined : firstOnPath('micromamba', 'mamba', 'conda');
+}
+
+/** Creates a conda environment in `folder`, and returns its prefix. A failure leaves nothing behind. */
 export async function fetchFromCondaForge(
   context: SetupContext,
   conda: string,
   folder: string,
-  gpu: boolean | undefined,
-): Promise<{ prefix: string; cuda: boolean }> {
+  cuda: boolean,
+): Promise<string> {
   const prefix = join(folder, 'env');
-  const hasDriver = gpu !== false && nvidiaGpus().length > 0;
-  const create = async (cuda: boolean) => {
-    const spec = `libtensorflow=${VERSION}=${cuda ? 'cuda' : 'cpu'}*`;
+  const spec = `libtensorflow=${VERSION}=${cuda ? 'cuda' : 'cpu'}*`;
+  try {
     await runStep(context, {
       title: `Fetching the ${cuda ? 'CUDA' : 'CPU'} build of libtensorflow ${VERSION} from conda-forge`,
       command: [conda, 'create', '--yes', '--prefix', prefix, '--override-channels', '--channel', 'conda-forge', spec],
-      cwd: dirname(prefix),
+      cwd: folder,
       // The solver refuses CUDA builds where it sees no driver, as on a login node or in an image being built.
-      env: cuda && !hasDriver ? { CONDA_OVERRIDE_CUDA: process.env.CONDA_OVERRIDE_CUDA ?? '12.0' } : {},
+      env: cuda && nvidiaGpus().length === 0 ? { CONDA_OVERRIDE_CUDA: process.env.CONDA_OVERRIDE_CUDA ?? '12.0' } : {},
       remedy: 'Check that conda-forge can be reached and has this build, or use --libtensorflow DIR or --installer.',
     });
-    return { prefix, cuda };
-  };
-
-  if (gpu !== undefined || !hasDriver) return create(gpu ?? false);
-  try {
-    return await create(true);
   } catch (error) {
-    context.signal.throwIfAborted();
-    context.progress.notice(`${messageOf(error)}\nTaking the CPU build. \`npx fulgur setup --gpu\` tries again.`);
     await rm(prefix, { recursive: true, force: true });
-    return create(false);
+    throw error;
   }
+  return prefix;
 }

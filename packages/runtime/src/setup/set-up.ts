@@ -10,11 +10,12 @@ import { exclusively } from './lock.js';
 import { nvidiaGpus } from './nvidia.js';
 import { buildOwnOps, missingOwnOps } from './own-ops.js';
 import { silent, type SetupContext, type SetupProgress } from './steps.js';
+import { fetchWheel, findPip } from './wheel.js';
 
 export interface SetupOptions {
   /** A folder holding libtensorflow's `lib` and `include`, to use instead of fetching one. */
   libtensorflow?: string;
-  /** Use the package's own installer even though a conda client is on PATH. */
+  /** Use the package's own installer even though pip or a conda client is on PATH. */
   installer?: boolean;
   /** Whether to fetch a CUDA build. By default, if an NVIDIA driver is present. */
   gpu?: boolean;
@@ -46,7 +47,7 @@ export async function setUp(options: SetupOptions, progress: SetupProgress): Pro
     return await exclusively(home, progress, async (context) => (await reusable(wanted)) ?? build(context, wanted));
   } catch (cause) {
     if (!(cause instanceof Error && 'syscall' in cause)) throw cause;
-    const remedy = 'Set FULGUR_HOME to a folder that you can write to, with 1 GB free.';
+    const remedy = 'Set FULGUR_HOME to a folder that you can write to, with 2 GB free.';
     throw new FulgurError('SETUP_FAILED', `Cannot set up in '${home}': ${messageOf(cause)}. ${remedy}`, { cause });
   }
 }
@@ -102,13 +103,27 @@ async function install(
     await buildAgainst(context, folder, libtensorflow);
     return { source: 'folder', libtensorflow };
   }
+  let cuda = gpu ?? nvidiaGpus().length > 0;
   const conda = installer ? undefined : findConda();
+  let prefix: string | undefined;
+  if (cuda && conda) {
+    try {
+      prefix = await fetchFromCondaForge(context, conda, folder, true);
+    } catch (error) {
+      if (gpu || context.signal.aborted) throw error;
+      context.progress.notice(`${messageOf(error)}\nTaking the CPU build. \`npx fulgur setup --gpu\` tries again.`);
+      cuda = false;
+    }
+  }
+  const pip = installer || cuda ? undefined : findPip();
+  if (pip) {
+    await buildAgainst(context, folder, await fetchWheel(context, pip, folder));
+    return { source: 'wheel', cuda };
+  }
   if (conda) {
-    const { prefix, cuda } = await fetchFromCondaForge(context, conda, folder, gpu);
-    await buildAgainst(context, folder, prefix);
+    await buildAgainst(context, folder, prefix ?? (await fetchFromCondaForge(context, conda, folder, false)));
     return { source: 'conda-forge', cuda };
   }
-  const cuda = gpu ?? nvidiaGpus().length > 0;
   await runInstaller(context, folder, cuda);
   return { source: 'installer', cuda };
 }
