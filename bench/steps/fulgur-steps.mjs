@@ -1,6 +1,12 @@
-// A training step in Fulgur: node bench/steps/fulgur-steps.mjs MODEL
+// A training step in Fulgur: node bench/steps/fulgur-steps.mjs MODEL [STRATEGY]
+import { LARGE_MODELS, STRATEGY_MODELS } from './large-models.mjs';
 import { batchesFor, report } from './models.mjs';
-import { millisecondsPerStep, MODELS } from './timed-fit.mjs';
+import { MODELS, timedFit } from './timed-fit.mjs';
 
-const model = MODELS[process.argv[2]];
-report(await millisecondsPerStep(model, batchesFor(model)));
+const [name, strategy = 'auto'] = process.argv.slice(2);
+const models = { ...MODELS, ...LARGE_MODELS, ...STRATEGY_MODELS };
+if (!Object.hasOwn(models, name))
+  throw new Error(`There is no model '${name}'. Choose from ${Object.keys(models).join(', ')}.`);
+const model = models[name];
+const { elapsed, warmUpElapsed } = await timedFit(model, batchesFor(model), { strategy });
+report(elapsed / model.steps, warmUpElapsed);

@@ -1,13 +1,14 @@
-"""A training step in PyTorch Lightning, for a model of models.mjs: python lightning_steps.py MODEL"""
+"""A training step in PyTorch Lightning, for a model of models.mjs or large-models.mjs: python lightning_steps.py MODEL"""
 import json, logging, resource, sys, time, warnings
 
 import lightning as L
 import torch
 from torch import nn
 
+from large_models import LARGE_MODELS
+
 warnings.filterwarnings("ignore")
 logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
-WARM_UP = 10
 
 
 class Block(nn.Module):
@@ -79,27 +80,34 @@ MODELS = {
 
 
 class Timed(L.LightningModule):
-    def __init__(self, net):
+    def __init__(self, net, warm_up, optimizer):
         super().__init__()
-        self.net = net
+        self.net, self.warm_up, self.make_optimizer = net, warm_up, optimizer
 
     def training_step(self, batch, batch_idx):
         return nn.functional.cross_entropy(self.net(batch[0]), batch[1])
 
     def configure_optimizers(self):
-        return torch.optim.Adam(self.parameters(), 1e-3)
+        return self.make_optimizer(self.parameters())
 
     def on_train_batch_start(self, batch, batch_idx):
-        if batch_idx == WARM_UP:
+        if batch_idx == self.warm_up:
             self.started = time.perf_counter()
 
     def on_train_epoch_end(self):
         self.seconds = time.perf_counter() - self.started
 
 
-make_net, make_batch, steps = MODELS[sys.argv[1]]
-pool, model = [make_batch() for _ in range(10)], Timed(make_net())
-batches = torch.utils.data.DataLoader([pool[i % 10] for i in range(WARM_UP + steps)], batch_size=None)
+name = sys.argv[1]
+if name in LARGE_MODELS:
+    make_net, make_batch, steps = LARGE_MODELS[name]
+    model = Timed(make_net(), 3, lambda parameters: torch.optim.AdamW(parameters, 1e-4, fused=True))
+    pool = [make_batch(step) for step in range(model.warm_up + steps)]
+else:
+    make_net, make_batch, steps = MODELS[name]
+    model = Timed(make_net(), 10, lambda parameters: torch.optim.Adam(parameters, 1e-3))
+    pool = [make_batch() for _ in range(10)]
+batches = torch.utils.data.DataLoader([pool[i % len(pool)] for i in range(model.warm_up + steps)], batch_size=None)
 bare = dict(logger=False, enable_checkpointing=False, enable_progress_bar=False, enable_model_summary=False)
 L.Trainer(accelerator="cpu", max_epochs=1, **bare).fit(model, batches)
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)

@@ -1,4 +1,4 @@
-// The models, for Fulgur and for stock tfjs. lightning_steps.py has their twins.
+// The small models, for Fulgur and for stock tfjs. lightning_steps.py has their twins.
 
 /** Steps that are run before the clock starts. */
 export const WARM_UP = 10;
@@ -65,13 +65,14 @@ export function defineModels(tf, { layerNorm, causalAttention }) {
   };
 }
 
-/** Ten batches, repeated for the warm-up and the timed steps. */
-export function batchesFor({ batch, steps }) {
-  const pool = Array.from({ length: 10 }, batch);
-  return Array.from({ length: WARM_UP + steps }, (_, index) => pool[index % pool.length]);
+/** A pool of batches, repeated for the warm-up and the timed steps. */
+export function batchesFor({ batch, steps, warmUp = WARM_UP, distinctBatches = 10 }) {
+  const pool = Array.from({ length: distinctBatches }, (_, index) => batch(index));
+  return Array.from({ length: warmUp + steps }, (_, index) => pool[index % pool.length]);
 }
 
-/** What every timed process prints last. */
-export function report(milliseconds) {
-  console.log(JSON.stringify({ milliseconds, peakMebibytes: process.resourceUsage().maxRSS / 1024 }));
+/** What every timed process prints last, so that its peak covers the end of the run too. */
+export function report(milliseconds, warmUpMilliseconds) {
+  const peakMebibytes = process.resourceUsage().maxRSS / 1024;
+  console.log(JSON.stringify({ milliseconds, warmUpMilliseconds, peakMebibytes }));
 }

@@ -9,32 +9,45 @@ export const MODELS = defineModels(tf, {
 
 export const BARE = { logger: false, enableCheckpointing: false, enableProgressBar: false, enableModelSummary: false };
 
+const adam = (parameters) => new optim.Adam(parameters, { lr: 1e-3 });
+
 export class Timed extends LightningModule {
   #forward;
+  #optimizer;
+  #warmUp;
   steps = 0;
 
-  constructor({ parts, forward }) {
+  constructor({ parts, forward }, warmUp = WARM_UP, optimizer = adam) {
     super();
     this.parts = parts;
     this.#forward = forward;
+    this.#optimizer = optimizer;
+    this.#warmUp = warmUp;
   }
   trainingStep([x, y]) {
     return crossEntropy(this.#forward(x), y);
   }
   configureOptimizers() {
-    return new optim.Adam(this.parameters(), { lr: 1e-3 });
+    return this.#optimizer(this.parameters());
   }
   onTrainBatchStart() {
-    if (this.steps++ === WARM_UP) this.started = performance.now();
+    this.firstStarted ??= performance.now();
+    if (this.steps++ === this.#warmUp) this.started = performance.now();
   }
   onTrainEpochEnd() {
-    this.parameters()[0].dataSync(); // Work that is still pending counts.
+    // Work that is still pending counts. The first parameter may be a table, whose copy would count too.
+    this.parameters().at(-1).dataSync();
     this.elapsed = performance.now() - this.started;
+    this.warmUpElapsed = this.started - this.firstStarted;
   }
 }
 
-export async function millisecondsPerStep({ network, steps }, trainDataloaders, options = {}) {
-  const model = new Timed(network());
-  await new Trainer({ ...BARE, maxSteps: WARM_UP + steps, ...options }).fit(model, { trainDataloaders });
-  return model.elapsed / steps;
+export async function timedFit({ network, steps, warmUp = WARM_UP, optimizer }, trainDataloaders, options = {}) {
+  const module = new Timed(network(), warmUp, optimizer);
+  await new Trainer({ ...BARE, maxSteps: warmUp + steps, ...options }).fit(module, { trainDataloaders });
+  return module;
+}
+
+export async function millisecondsPerStep(model, trainDataloaders, options) {
+  return (await timedFit(model, trainDataloaders, options)).elapsed / model.steps;
 }
