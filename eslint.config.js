@@ -5,6 +5,9 @@ import tseslint from 'typescript-eslint';
 // Imports point up this list only, and the packages of one tier do not import each other.
 const TIERS = [['runtime'], ['nn'], ['core'], ['plugins-precision', 'strategies', 'callbacks', 'loggers', 'fabric']];
 
+// The same holds for the folders of packages/runtime/src. The first two load no tfjs.
+const LAYERS = ['base', 'setup', 'backend', 'engine', 'ops', 'program', 'tfjs'];
+
 const TFJS = {
   group: ['@tensorflow/*'],
   message: "Take `tf` from '@fulgur/runtime', the only package that loads tfjs.",
@@ -22,6 +25,17 @@ const importRules = TIERS.flatMap((tier, level) =>
     return { files: [`packages/${name}/src/**`], rules: { 'no-restricted-imports': ['error', { patterns }] } };
   }),
 );
+
+const layerRules = LAYERS.map((layer, level) => {
+  const later = {
+    regex: `^(\\.\\./)+(${[...LAYERS.slice(level + 1), 'index\\.js'].join('|')})(/|$)`,
+    message: `src/${layer} imports only from the layers before it: ${LAYERS.slice(0, level).join(', ') || 'none'}.`,
+  };
+  const packages = { group: ['fulgur', '@fulgur/*'], message: 'packages/runtime imports no other package of ours.' };
+  const noTfjs = { group: ['@tensorflow/*'], message: `src/${layer} has to work where tfjs is not loaded.` };
+  const patterns = [later, packages, BY_PATH, ...(level < 2 ? [noTfjs] : [])];
+  return { files: [`packages/runtime/src/${layer}/**`], rules: { 'no-restricted-imports': ['error', { patterns }] } };
+});
 
 export default tseslint.config(
   { ignores: ['**/dist/', '**/lightning_logs/'] },
@@ -43,4 +57,5 @@ export default tseslint.config(
   { files: ['**/*.cjs'], rules: { '@typescript-eslint/no-require-imports': 'off' } },
   { files: ['src/**'], rules: { 'no-restricted-imports': ['error', { patterns: [TFJS, BY_PATH] }] } },
   ...importRules,
+  ...layerRules,
 );

@@ -22,7 +22,7 @@ function createProgram() {
   host.readFile = (file) =>
     ts.sys
       .readFile(file)
-      ?.replace("export * as tf from './tf.js';", "import * as tf from '@tensorflow/tfjs'; export { tf };");
+      ?.replace("export * as tf from './tfjs/namespace.js';", "import * as tf from '@tensorflow/tfjs'; export { tf };");
   return ts.createProgram(Object.values(ENTRIES), { ...options, types: ['node'] }, host);
 }
 

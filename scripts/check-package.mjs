@@ -6,7 +6,7 @@ import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { execa } from 'execa';
-import { runnableSets } from '../packages/runtime/dist/own/library.js';
+import { runnableSets } from '../packages/runtime/dist/setup/native-files.js';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
 const project = mkdtempSync(join(tmpdir(), 'fulgur-package-'));

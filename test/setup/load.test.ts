@@ -1,7 +1,7 @@
 import { cpSync, mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
 import { expect } from 'chai';
-import { libraryIn, runnableSets } from '../../packages/runtime/src/own/library.js';
+import { builtFileIn, runnableSets } from '../../packages/runtime/src/setup/native-files.js';
 import { nativePackageIn, pointerFile } from '../../packages/runtime/src/setup/home.js';
 import { runScript } from '../support/cli.js';
 import { realInstallation, Sandbox } from './sandbox.js';
@@ -78,11 +78,21 @@ describe('loadRuntime', () => {
       mkdirSync(folder);
       symlinkSync(join(realInstallation.folder, 'node_modules'), join(folder, 'node_modules'));
       const env = { FULGUR_CPU_OPS: '', CUDA_VISIBLE_DEVICES: '' };
-      expect((await load(env)).ownOps).to.eql({ absence: 'they are not compiled for this version.', needsSetup: true });
-      symlinkSync(libraryIn(realInstallation.folder, 'avx2'), libraryIn(folder, 'avx2'));
+      const notCompiled = { absence: 'they are not compiled for this version.', needsSetup: true };
+      // As in a set-up that another version made. The stock binding lets the wheel print as it loads.
+      const { stdout } = await start(env);
+      expect(JSON.parse(stdout)).to.deep.include({
+        backend: 'native',
+        programs: false,
+        ownOps: notCompiled,
+        sums: [3, 7],
+      });
+      symlinkSync(builtFileIn(realInstallation.folder, 'addon'), builtFileIn(folder, 'addon'));
+      expect(await load(env)).to.deep.include({ programs: true, ownOps: notCompiled });
+      symlinkSync(builtFileIn(realInstallation.folder, 'avx2'), builtFileIn(folder, 'avx2'));
       expect((await load(env)).ownOps).to.eql({ instructionSet: 'avx2' });
-      rmSync(libraryIn(folder, 'avx2'));
-      writeFileSync(libraryIn(folder, best), 'not a library');
+      rmSync(builtFileIn(folder, 'avx2'));
+      writeFileSync(builtFileIn(folder, best), 'not a library');
       expect((await load(env)).ownOps)
         .to.include({ needsSetup: true })
         .and.property('absence')
@@ -100,9 +110,35 @@ describe('loadRuntime', () => {
 
     it("prefers the user's own copy", async () => {
       const folder = installOwnCopy();
-      const info = await load({ FULGUR_HOME });
+      const info = JSON.parse((await start({ FULGUR_HOME })).stdout);
+      expect(info).to.deep.include({ sums: [3, 7], programs: false });
       expect(info.native.folder).to.equal(folder);
       expect(info).not.to.have.property('fallbackNotice');
+    });
+
+    it("runs lazy steps op by op on the user's own copy, says so, and explains a failure", async () => {
+      installOwnCopy();
+      const steps = `
+        const graph = new LazyGraph();
+        const results = [1, 2].map((k) => {
+          const result = graph.record(() => tf.scalar(k).square());
+          graph.markStep();
+          return result.arraySync();
+        });
+        try {
+          tf.gatherND(tf.ones([2]), [[5]]);
+        } catch ({ code, message }) {
+          console.log(JSON.stringify({ results, replays: graph.stats.replays, code, message }));
+        }`;
+      const script = box.write(
+        'project/lazy.mjs',
+        SCRIPT.replace('loadRuntime, tf', 'LazyGraph, tf').replace(/const sums[^]*/, steps),
+      );
+      const { stdout, stderr } = await runScript(script, [], { env: { FULGUR_HOME, FULGUR_BACKEND: '' } });
+      const { message, ...rest } = JSON.parse(stdout);
+      expect(rest).to.eql({ results: [1, 4], replays: 2, code: 'OP_FAILED' });
+      expect(message).to.match(/^The op GatherNd failed on float32 \[2\], int32 \[1, 1\]\. indices/);
+      expect(stderr.match(/LAZY_OP_BY_OP.*your own copy of tfjs-node/g)).to.have.length(1);
     });
 
     it("passes over a copy of the user's that has no addon", async () => {

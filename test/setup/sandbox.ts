@@ -16,13 +16,23 @@ import { runtimeHome } from '../../packages/runtime/src/setup/home.js';
 /** This machine's own set-up, which tests only read. */
 export const realInstallation = currentInstallation();
 
-// Enough of the addon's surface to pass the trials.
+// Enough of the stock binding's surface to pass its trial.
 const ADDON = `
   let value;
-  process.dlopen = (_, file) => require('node:fs').accessSync(file);
   exports.createTensor = (shape, dtype, data) => { value = data[0]; };
-  exports.executeOp = (op) => { value = op === 'Square' ? value * value : 0.5; return [{}]; };
+  exports.executeOp = () => { value *= value; return [{}]; };
   exports.tensorDataSync = () => [value];
+`;
+
+// Has Node take the stand-in compiler's empty output for Fulgur's addon, and pass the trials with it.
+const STAND_IN_LOADER = `
+  const { dlopen } = process;
+  process.dlopen = (module, file, ...rest) => {
+    if (require('node:fs').statSync(file).size > 0) return dlopen(module, file, ...rest);
+    const nothing = () => {};
+    Object.assign(module.exports, { open: nothing, loadKernels: nothing, createTensor: nothing });
+    Object.assign(module.exports, { executeOp: () => [{}], tensorDataSync: () => [0.5] });
+  };
 `;
 
 const WHEEL = [
@@ -44,7 +54,7 @@ const WHEEL = [
 /** A home and a PATH of its own, holding only stand-in programs, so that nothing can reach the network. */
 export class Sandbox {
   readonly #saved = Object.fromEntries(
-    ['PATH', 'FULGUR_HOME', 'TMPDIR', 'CXX'].map((name) => [name, process.env[name]]),
+    ['PATH', 'FULGUR_HOME', 'TMPDIR', 'CXX', 'NODE_OPTIONS'].map((name) => [name, process.env[name]]),
   );
   readonly root = realpathSync(mkdtempSync(join(tmpdir(), 'fulgur-test-')));
   readonly steps: string[] = [];
@@ -55,6 +65,7 @@ export class Sandbox {
     process.env.PATH = this.path('bin');
     delete process.env.CXX;
     this.write('addon.js', ADDON);
+    process.env.NODE_OPTIONS = `--require ${JSON.stringify(this.write('loader.cjs', STAND_IN_LOADER))}`;
     this.program('micromamba', 'mkdir -p "$4/lib" "$4/include"');
     this.npm();
     this.compiler();

@@ -13,7 +13,7 @@ import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { currentInstallation } from '@fulgur/runtime/setup';
 import { expect } from 'chai';
-import { CAN_BUILD } from '../../packages/runtime/src/own/library.js';
+import { PARTS } from '../../packages/runtime/src/setup/native-files.js';
 import { nativePackageIn, pointerFile, runtimeHome } from '../../packages/runtime/src/setup/home.js';
 import { runCli } from '../support/cli.js';
 import { Sandbox } from './sandbox.js';
@@ -176,17 +176,19 @@ describe('setUp', () => {
     expect(box.builds()).to.eql([installation.folder]);
   });
 
-  it('works without own ops when they do not compile, and adds them later without building again', async function () {
-    if (!CAN_BUILD) this.skip();
+  it('works without the addon and kernels when they do not compile, and adds them later without building again', async function () {
+    if (PARTS.length === 0) this.skip();
     box.compiler('echo "no such header" >&2; exit 1');
     const { installation } = await box.setUp();
-    expect(box.notices.join()).to.match(/Compiling Fulgur's ops.*failed[^]*no such header[^]*slower/);
-    const libraries = () => readdirSync(installation.folder).filter((name) => name.startsWith('ops-'));
+    expect(box.notices.join()).to.match(/Compiling Fulgur's addon.*failed[^]*no such header[^]*slower/);
+    const libraries = () => readdirSync(installation.folder).filter((name) => name.startsWith('fulgur-'));
     expect(libraries()).to.eql([]);
 
     box.compiler();
     expect(await box.setUp()).to.eql({ installation, built: false });
-    expect(libraries().map((name) => name.split('-').at(-1))).to.have.members(['avx2.node', 'avx512.node']);
+    expect(libraries().map((name) => name.split('-').at(-1))).to.have.members(
+      PARTS.map((part) => (part === 'addon' ? 'addon.node' : `${part}.so`)),
+    );
     const compilations = box.calls('c++').length;
     await box.setUp();
     expect(box.calls('c++')).to.have.length(compilations);

@@ -56,9 +56,9 @@ describe('Fabric', () => {
       const { fabric, model, optimizer } = setUpToy({ strategy: 'lazy' });
       const [[x, y], { stats }] = [toyDataset().tensors, fabric.strategy];
       const runsOf = (fn) => {
-        const before = [stats.graphRuns, stats.replays];
+        const before = stats.graphRuns;
         fn();
-        return [stats.graphRuns - before[0], stats.replays - before[1]];
+        return stats.graphRuns - before;
       };
       const step = () =>
         enableGrad(() => {
@@ -67,19 +67,19 @@ describe('Fabric', () => {
           fabric.clipGradients(model, optimizer, { maxNorm: 1, errorIfNonfinite: false });
           optimizer.step();
         });
-      const evaluate = () => noGrad(() => void model.forward(x));
+      const evaluate = () => noGrad(() => model.forward(x)).dispose();
       for (let warmUp = 0; warmUp < 12; warmUp++) for (const run of [step, evaluate]) run();
-      expect(runsOf(step)).to.deep.equal([1, 0]);
-      expect(runsOf(evaluate), 'recorded, but too short to be worth compiling').to.deep.equal([0, 1]);
+      expect(runsOf(step)).to.equal(1);
+      expect(runsOf(evaluate)).to.equal(1);
       expect(() => enableGrad(() => expect.fail(`after ${model.forward(x).shape}`))).to.throw('after');
-      expect(runsOf(() => noGrad(() => [0, 1].forEach(() => x.square().dataSync())))).to.deep.equal([0, 0]);
+      expect(runsOf(() => noGrad(() => [0, 1].forEach(() => x.square().dataSync())))).to.equal(0);
       await fabric.teardown();
     });
 
     it("records under 'ddp' too", () => {
       const { fabric, step } = setUpToy({ strategy: 'ddp', devices: 1 });
       for (let count = 0; count < 6; count++) step(toyDataset().tensors);
-      expect(fabric.strategy.profilerSummary()).to.match(/[1-9]\d* compiled/);
+      expect(fabric.strategy.profilerSummary()).to.match(/[1-9]\d* planned/);
       return fabric.teardown();
     });
   }

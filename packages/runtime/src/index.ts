@@ -1,17 +1,18 @@
-import './install.js';
+import './tfjs/install.js';
 
-export * as tf from './tf.js';
+export * as tf from './tfjs/namespace.js';
 
-export { describeValue, FulgurError, messageOf, muteWarnings, warnOnce } from './errors.js';
-export { isPromiseLike, refusePromise, type MaybePromise } from './maybe-promise.js';
-export { checkOptions, checkValue, nearestName, rules, withDefaults, type Rule, type Rules } from './options.js';
+export { describeValue, FulgurError, messageOf, muteWarnings, warnOnce } from './base/errors.js';
+export { isPromiseLike, refusePromise, type MaybePromise } from './base/maybe-promise.js';
+export { checkOptions, checkValue, nearestName, rules, withDefaults, type Rule, type Rules } from './base/options.js';
 
-export { loadRuntime, type RuntimeInfo } from './native/load.js';
+export { loadRuntime, type RuntimeInfo } from './backend/load.js';
 export { nvidiaGpus } from './setup/nvidia.js';
 
 export { settleDatasetIterator } from './engine/dataset-iterator.js';
 export { isPlainObject, isTensor, keepAll, mapLeaves, mapTensors, tensorsIn } from './engine/containers.js';
 export { deferredTensor } from './engine/deferred-tensor.js';
+export { ParkedTensor } from './engine/parked-tensor.js';
 export { HostTensor, stringBytes } from './engine/host-tensor.js';
 export {
   alias,
@@ -34,22 +35,22 @@ export {
   noGrad,
   requiresGrad,
   type BackwardOptions,
-} from './autograd/backward.js';
-export { isGradEnabled, shareHistory } from './autograd/tape.js';
-export { AnomalyTracer } from './autograd/anomaly.js';
-export { parkGrad } from './autograd/variable-grad.js';
+} from './engine/backward.js';
+export { isGradEnabled, shareHistory } from './engine/tape.js';
+export { AnomalyTracer } from './engine/anomaly.js';
+export { parkGrad } from './engine/variable-grad.js';
 
-export { clipAllByNorm, clipAllByValue, unscaleAll } from './kernels/gradient-lists.js';
-export { adamUpdate } from './kernels/adam-update.js';
-export { adagradUpdate, rmspropUpdate, sgdUpdate } from './kernels/optimizer-updates.js';
+export { clipAllByNorm, clipAllByValue, unscaleAll } from './ops/gradient-lists.js';
+export { adamUpdate } from './ops/adam-update.js';
+export { adagradUpdate, rmspropUpdate, sgdUpdate } from './ops/optimizer-updates.js';
 
-export { autocast, type Cast } from './autocast/autocast.js';
-export { roundTo, type ReducedType } from './autocast/rounding.js';
+export { autocast, type Cast } from './ops/autocast.js';
+export { roundTo, type ReducedType } from './ops/rounding.js';
 
-export { attention, causalBias } from './kernels/attention.js';
-export { sparseCrossEntropy } from './kernels/cross-entropy.js';
-export { exactGelu, tanhGelu } from './kernels/gelu.js';
-export { layerNormalize } from './kernels/layer-norm.js';
+export { attention, causalBias } from './ops/attention.js';
+export { sparseCrossEntropy } from './ops/cross-entropy.js';
+export { exactGelu, tanhGelu } from './ops/gelu.js';
+export { layerNormalize } from './ops/layer-norm.js';
 
 export {
   adoptLayer,
@@ -58,10 +59,10 @@ export {
   ownTrainableOf,
   setLayerFrozen,
   setLayerMode,
-} from './layers/adoption.js';
-export { watchStrayLayers } from './layers/apply.js';
-export { isLayer } from './layers/internals.js';
-export { buildIfShapeKnown, isBuilt, layerFields, setWeightsWhenBuilt } from './layers/structure.js';
+} from './tfjs/layers/adoption.js';
+export { watchStrayLayers } from './tfjs/layers/apply.js';
+export { isLayer } from './tfjs/layers/internals.js';
+export { buildIfShapeKnown, isBuilt, layerFields, setWeightsWhenBuilt } from './tfjs/layers/structure.js';
 export {
   applyConstraint,
   isBuffer,
@@ -70,7 +71,7 @@ export {
   penaltiesOf,
   serialOf,
   variablesMade,
-} from './layers/variables.js';
+} from './tfjs/layers/variables.js';
 
 export {
   currentStream,
@@ -79,9 +80,9 @@ export {
   seedEverything,
   setRandomState,
   type RandomState,
-} from './random/stream.js';
+} from './base/random-stream.js';
 
-export { LazyGraph, type LazyGraphOptions } from './lazy/lazy-graph.js';
-export { hasFailed } from './lazy/storage.js';
-export type { LazyStats } from './lazy/trace-runner.js';
-export { undoOnFailure } from './lazy/undo.js';
+export { LazyGraph, type LazyGraphOptions, type LazyStats } from './program/lazy-graph.js';
+export { hasFailed } from './backend/buffers.js';
+
+export { undoOnFailure } from './program/undo.js';

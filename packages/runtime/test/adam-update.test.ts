@@ -1,8 +1,7 @@
 import { expect } from 'chai';
-import { executeKernel } from '../src/engine/dispatch.js';
-import { withDispatch } from '../src/engine/dispatch-state.js';
+
 import { adamUpdate, scoped, tf } from '../src/index.js';
-import { withoutOwnOps } from '../src/own/ops.js';
+import { withRoutes } from '../src/ops/support/define.js';
 
 describe("Adam's kernel on a large parameter, without own ops", () => {
   const wave = (frequency) => tf.range(0, 40_000).mul(frequency).sin().reshape([200, 200]);
@@ -14,10 +13,10 @@ describe("Adam's kernel on a large parameter, without own ops", () => {
   }
 
   function run(inputs, maximize) {
-    let kernel;
-    const observer = (name) => (kernel = name);
-    const results = withDispatch('observer', observer, () => withoutOwnOps(() => adamUpdate(inputs, { maximize })));
-    return { kernel, results };
+    let route;
+    const update = () => adamUpdate(inputs, { maximize });
+    const results = withRoutes(['resources', 'tensorflow'], update, (_, taken) => (route = taken));
+    return { route, results };
   }
 
   for (const [extra, maximize] of [
@@ -30,8 +29,8 @@ describe("Adam's kernel on a large parameter, without own ops", () => {
       scoped(() => {
         const inputs = inputsWith(extra);
         const eager = run(inputs, maximize);
-        const elementwise = executeKernel('FulgurAdamUpdate', inputs, { maximize });
-        expect(eager.kernel).to.equal('FulgurFusedAdamUpdate');
+        const elementwise = withRoutes(['tensorflow'], () => adamUpdate(inputs, { maximize }));
+        expect(eager.route).to.equal('resources');
         const gaps = eager.results.map((result, i) => result.sub(elementwise[i]).abs().max().dataSync()[0]);
         expect(gaps).to.have.length(3);
         // Builds of TensorFlow that contract a product and a sum into one instruction may differ in the last bit.

@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { prepareEnvironment } from '../src/native/environment.js';
+import { prepareEnvironment } from '../src/backend/environment.js';
 
 function prepared(given, { cpus = 16, allowedCpus = 16, gpus = 0 } = {}) {
   const env = { ...given };

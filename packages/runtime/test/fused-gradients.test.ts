@@ -2,11 +2,11 @@ import fc from 'fast-check';
 import { tf } from '@fulgur/runtime';
 import { describeOnBackends } from '../../../test/support/each-backend.js';
 import { checkGradients } from '../../../test/support/finite-differences.js';
-import { attention } from '../src/kernels/attention.js';
-import { sparseCrossEntropy } from '../src/kernels/cross-entropy.js';
-import { exactGelu, tanhGelu } from '../src/kernels/gelu.js';
-import { layerNormalize } from '../src/kernels/layer-norm.js';
-import { batchNormInference, batchNormTraining } from '../src/kernels/normalization.js';
+import { attention } from '../src/ops/attention.js';
+import { sparseCrossEntropy } from '../src/ops/cross-entropy.js';
+import { exactGelu, tanhGelu } from '../src/ops/gelu.js';
+import { layerNormalize } from '../src/ops/layer-norm.js';
+import { batchNormInference, batchNormTraining } from '../src/ops/batch-norm.js';
 
 /** Each takes a shape of rank 2 to 4, a source of tensors and a number to vary options by. */
 const CASES = {

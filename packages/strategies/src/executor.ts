@@ -24,10 +24,10 @@ export const eagerExecutor: Executor = {
 
 export class RecordingExecutor extends LazyGraph implements Executor {
   summary(): string {
-    const { graphsCompiled, cacheHits, replays, graphsRejected, earlyRuns } = this.stats;
+    const { graphsCompiled, cacheHits, replays, earlyRuns } = this.stats;
     const causes = Object.entries(earlyRuns).sort(([, a], [, b]) => b - a);
     return [
-      `Lazy graphs: ${graphsCompiled} compiled, ${graphsRejected} rejected, ${cacheHits} cache hits, ${replays} runs op by op`,
+      `Lazy graphs: ${graphsCompiled} planned, ${cacheHits} cache hits, ${replays} steps op by op`,
       ...causes.map(([cause, count]) => `  ${count} early ${count === 1 ? 'run' : 'runs'}: ${cause}`),
     ].join('\n');
   }

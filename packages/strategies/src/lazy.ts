@@ -8,7 +8,7 @@ import { MarkStepStrategy } from './mark-step.js';
 export type LazyStrategyOptions = LazyGraphOptions;
 
 /**
- * `'lazy'`: records each step's ops, and runs them as one TensorFlow graph that is compiled once its structure repeats.
+ * `'lazy'`: records each step's ops, and runs them as one native program, which updates the weights in place.
  * The step's JavaScript still runs every time, and the results are those of `'single_device'`, bit for bit.
  */
 export class LazyStrategy extends MarkStepStrategy {

@@ -138,9 +138,7 @@ async function fitBothWays(makeModel, data, makeOptions = () => ({})) {
     } finally {
       console.log = log;
     }
-    expect(lines.join()).to.match(
-      /Lazy graphs: 1 compiled, 0 rejected, [1-4] cache hits.*\n +\d+ early runs?: a new op/,
-    );
+    expect(lines.join()).to.match(/Lazy graphs: [12] planned, [45] cache hits, 0 steps op by op/);
   });
 
   it('resumes a transformer exactly, though its cache is then empty', async () => {
@@ -171,10 +169,12 @@ async function fitBothWays(makeModel, data, makeOptions = () => ({})) {
     const outcomes = [];
     for (const strategy of ['single_device', 'lazy']) {
       const [model, trainer] = [new Classifier(), quietTrainer({ strategy })];
-      const before = [tf.memory().numTensors, tf.backend().getNumOfSavedModels()];
+      // Small tensors get a native handle at their first use.
+      tf.backend().getInputTensorIds([...data.flat(), ...model.parameters()]);
+      const before = [tf.memory().numTensors, tf.backend().binding.getNumOfTensors()];
       const error = await trainer.fit(model, { trainDataloaders: data }).catch((thrown) => thrown);
       expect(error.code).to.equal('INVALID_LABEL');
-      expect([tf.memory().numTensors, tf.backend().getNumOfSavedModels()]).to.deep.equal(before);
+      expect([tf.memory().numTensors, tf.backend().binding.getNumOfTensors()]).to.deep.equal(before);
       const state = Object.values(trainer.optimizers[0].stateDict().state);
       outcomes.push([
         trainer.globalStep,

@@ -19,13 +19,14 @@ async function run(): Promise<void> {
   print('Node', `${process.versions.node} (${process.platform} ${process.arch})`);
 
   const { loadRuntime, tf } = await import('@fulgur/runtime');
-  const { backend, native, gpu, gpuProblem, fallbackNotice, failures, ownOps } = loadRuntime();
+  const { backend, native, gpu, gpuProblem, fallbackNotice, failures, programs, ownOps } = loadRuntime();
   print('TensorFlow.js', tf.version.tfjs);
   print('TensorFlow', native && `${native.tensorflowVersion} (${origin(native)})`);
   print('Backend', backend);
   print('Loaded from', native?.folder);
   print('Device', gpu ? 'GPU' : 'CPU');
   print('CPU ops', native && !gpu ? describeOps(ownOps) : undefined);
+  print('Lazy steps', native && (programs ? 'run as native programs' : "run op by op, without Fulgur's addon"));
   print('NVIDIA GPUs', nvidiaGpus().join(', '));
   print('No GPU in use', native && gpuProblem);
   for (const { folder, reason } of failures) print('Did not load', `${folder}: ${reason}`);

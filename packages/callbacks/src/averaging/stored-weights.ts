@@ -1,5 +1,5 @@
 import type { StateDict } from '@fulgur/nn';
-import { alias, hold, HostTensor, isTensor, letGo, type tf } from '@fulgur/runtime';
+import { alias, hold, HostTensor, isTensor, letGo, ParkedTensor, scoped, type tf } from '@fulgur/runtime';
 
 const bytesOf = ({ values }: HostTensor): Buffer =>
   Array.isArray(values)
@@ -8,7 +8,7 @@ const bytesOf = ({ values }: HostTensor): Buffer =>
 
 /** A state dict that outlives the hook it was given in. It is a set of live tensors until it is parked. */
 export class StoredWeights {
-  readonly #values = new Map<string, tf.Tensor | HostTensor>();
+  readonly #values = new Map<string, tf.Tensor | ParkedTensor>();
 
   get isEmpty(): boolean {
     return this.#values.size === 0;
@@ -36,15 +36,18 @@ export class StoredWeights {
 
   /** Whether `stateDict` has the same bits. */
   matches(stateDict: StateDict): boolean {
-    return [...this.#values].every(([name, value]) => {
-      const [own, other] = [isTensor(value) ? HostTensor.of(value) : value, stateDict[name]];
-      return other !== undefined && bytesOf(own).equals(bytesOf(HostTensor.of(other)));
+    return [...this.#values.keys()].every((name) => {
+      const other = stateDict[name];
+      return (
+        other !== undefined &&
+        scoped(() => bytesOf(HostTensor.of(this.get(name)!)).equals(bytesOf(HostTensor.of(other))))
+      );
     });
   }
 
-  /** Moves the values to JavaScript memory, so that nothing is left to dispose. */
+  /** Hands the values to the garbage collector, so that nothing is left to dispose. */
   park(): void {
-    for (const [name, value] of this.#values) if (isTensor(value)) this.#replace(name, HostTensor.of(value));
+    for (const [name, value] of this.#values) if (isTensor(value)) this.#replace(name, new ParkedTensor(value));
   }
 
   clear(): void {
@@ -52,7 +55,7 @@ export class StoredWeights {
     this.#values.clear();
   }
 
-  #replace(name: string, value: tf.Tensor | HostTensor): void {
+  #replace(name: string, value: tf.Tensor | ParkedTensor): void {
     const previous = this.#values.get(name);
     this.#values.set(name, value);
     if (isTensor(previous)) letGo(previous);

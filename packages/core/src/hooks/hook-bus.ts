@@ -1,9 +1,9 @@
 // Creates the tapable hooks of one Trainer or Fabric, subscribes objects to them and raises them.
-import { FulgurError, isPromiseLike, messageOf, nearestName, type MaybePromise } from '@fulgur/runtime';
+import { FulgurError, isPromiseLike, messageOf, nearestName, type MaybePromise, refusePromise } from '@fulgur/runtime';
 import { AsyncSeriesHook, SyncHook } from 'tapable';
 import { ActionWatchers } from '../profiling/action-watchers.js';
 import { findHookMethod } from './essential-hooks.js';
-import { refusePromise, snakeCase, type Method } from './methods.js';
+import { asyncStepError, snakeCase, type Method } from './methods.js';
 import { warnOfStrayHooks } from './stray-hooks.js';
 import {
   HOOK_NAMES,
@@ -220,7 +220,7 @@ export class HookBus {
     const action = `${tap.name}.${hook}`;
     const fn: Method = (...args) => {
       try {
-        this.watchers.watch(action, () => refusePromise(hook, tap.fn(...args)));
+        this.watchers.watch(action, () => refusePromise(hook, tap.fn(...args), asyncStepError));
       } catch (error) {
         throw hookFailure(tap.name, hook, error);
       }

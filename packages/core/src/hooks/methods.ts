@@ -1,5 +1,5 @@
 // Finds the methods that users wrote, under Fulgur's spelling or Lightning's.
-import { FulgurError, isPromiseLike } from '@fulgur/runtime';
+import { FulgurError } from '@fulgur/runtime';
 
 export type Method = (...args: unknown[]) => unknown;
 
@@ -26,14 +26,6 @@ export function findMethod(target: object, name: string): Method | undefined {
   const members = target as Record<string, unknown>;
   const method = members[snakeCase(name)] ?? members[name];
   return typeof method === 'function' && method !== doNothing ? (method as Method).bind(target) : undefined;
-}
-
-/** Passes `result` on, unless the function called `what` turned out to be asynchronous. */
-export function refusePromise<T>(what: string, result: T): T {
-  if (!isPromiseLike(result)) return result;
-  // It will probably fail on a freed tensor. That must not become an unhandled rejection beside the real error.
-  result.then(undefined, doNothing);
-  throw asyncStepError(what);
 }
 
 export function asyncStepError(what: string): FulgurError {

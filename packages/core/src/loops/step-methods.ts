@@ -1,7 +1,7 @@
 // Calls the module's step methods.
-import { FulgurError, scoped } from '@fulgur/runtime';
+import { FulgurError, scoped, refusePromise } from '@fulgur/runtime';
 import { types } from 'node:util';
-import { asyncStepError, findMethod, refusePromise, snakeCase, type Method } from '../hooks/methods.js';
+import { asyncStepError, findMethod, snakeCase, type Method } from '../hooks/methods.js';
 import type { LightningModule } from '../lightning-module.js';
 import type { StepKind } from '../plugins/strategy.js';
 import type { TrainerContext } from '../trainer/context.js';
@@ -39,6 +39,8 @@ export function callStep({ module, bus, strategy }: TrainerContext, kind: StepKi
   const { method, context } = STEPS[kind];
   const step = findStep(module, kind)!;
   return bus.watchers.watch(method, () =>
-    scoped(() => bus.within(method, () => strategy.precision[context](() => refusePromise(method, step(...args))))),
+    scoped(() =>
+      bus.within(method, () => strategy.precision[context](() => refusePromise(method, step(...args), asyncStepError))),
+    ),
   );
 }

@@ -17,7 +17,7 @@ export function announceServices(strategy: Strategy): void {
   const { fallbackNotice, ownOps } = loadRuntime();
   if (fallbackNotice && !isNativeBackend()) console.error(fallbackNotice);
   if ('needsSetup' in ownOps && isNativeBackend()) {
-    notify(`Fulgur's faster CPU ops are not in use: ${ownOps.absence} Run \`npx fulgur setup\`.`);
+    notify(`Fulgur's addon and CPU kernels are not in use: ${ownOps.absence} Run \`npx fulgur setup\`.`);
   }
   const backend = isNativeBackend() ? 'native TensorFlow' : `tfjs's '${tf.getBackend()}' backend`;
   const processes = strategy.worldSize > 1 ? ` with ${strategy.worldSize} processes` : '';

@@ -156,7 +156,7 @@ export abstract class Optimizer<Options extends BaseOptions = BaseOptions, State
     });
   }
 
-  /** Moves the state to JavaScript memory, leaving no live tensor. It comes back unchanged when next used. */
+  /** Hands the state to the garbage collector, leaving no live tensor. It comes back unchanged when next used. */
   park(): void {
     for (const store of this.states.values()) store.park();
   }

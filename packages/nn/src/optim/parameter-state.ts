@@ -1,13 +1,12 @@
 // Keeps the tensors in one parameter's state alive between steps, so that update rules only assign fields.
 import {
   alias,
-  hasFailed,
   hold,
-  HostTensor,
   isTensor,
   letGo,
   mapLeaves,
   mapTensors,
+  ParkedTensor,
   scoped,
   undoOnFailure,
   type tf,
@@ -22,7 +21,7 @@ export class ParameterState {
 
   /** A copy of the record that may be changed freely. Its tensors are borrowed. */
   read(): StateRecord {
-    if (this.#parked) scoped(() => this.write(this.snapshot()));
+    if (this.#parked) this.#unpark();
     return mapLeaves(this.#values, (leaf) => leaf) as StateRecord;
   }
 
@@ -39,8 +38,8 @@ export class ParameterState {
     });
     this.#held = held;
     this.#parked = false;
-    undoOnFailure(previous, held, (lent) => {
-      if (!this.#held.some(hasFailed)) return;
+    undoOnFailure(previous, held, (lent, isOfFailedStep) => {
+      if (!this.#held.some(isOfFailedStep)) return;
       this.write(mapTensors(previousValues, (tensor) => lent[previous.indexOf(tensor)]!));
       this.#parked = wasParked;
     });
@@ -50,18 +49,24 @@ export class ParameterState {
   /** A copy whose tensors belong to the current scope. */
   snapshot(): StateRecord {
     return mapLeaves(this.#values, (leaf) => {
-      if (leaf instanceof HostTensor) return leaf.toTensor();
+      if (leaf instanceof ParkedTensor) return leaf.toTensor();
       return isTensor(leaf) ? alias(leaf) : leaf;
     }) as StateRecord;
   }
 
-  /** Moves the tensors to JavaScript memory until the next `read`. */
+  /** Parks the tensors until the next `read`. */
   park(): void {
-    this.write(mapLeaves(this.#values, (leaf) => (isTensor(leaf) ? HostTensor.of(leaf) : leaf)) as StateRecord);
+    this.write(mapLeaves(this.#values, (leaf) => (isTensor(leaf) ? new ParkedTensor(leaf) : leaf)) as StateRecord);
     this.#parked = true;
   }
 
   dispose(): void {
     this.write({});
+  }
+
+  #unpark(): void {
+    const parked = this.#values;
+    scoped(() => this.write(this.snapshot()));
+    mapLeaves(parked, (leaf) => leaf instanceof ParkedTensor && leaf.release());
   }
 }

@@ -1,8 +1,8 @@
 // Tensors whose values are fetched on first use. They live on a stand-in backend, and tfjs moves data from there to
 // the real one as soon as a kernel or an assignment needs it, as it does between any two backends.
 import * as tf from '@tensorflow/tfjs';
-import { nativeBackend } from '../native/binding.js';
-import { engine } from './internals.js';
+
+import { engine } from '../backend/internals.js';
 
 export interface DeferredValues {
   /** Returns a fresh array. Reading a tensor back does not keep its values, so this may be called again. */
@@ -52,15 +52,4 @@ export function deferredTensor(
   return engine.makeTensorFromTensorInfo({ dataId, shape: [...shape], dtype }, backend);
 }
 
-/**
- * The native backend would keep each array until an op needs it, and then copy it. A whole model's arrays would turn
- * to garbage in one step, with no collection in between. Copied on arrival, they are collected as the next are read.
- */
-export function installDeferredTensors(): void {
-  const moveData = engine.moveData.bind(engine);
-  engine.moveData = (to, dataId) => {
-    const wasDeferred = backend.entries.has(dataId);
-    moveData(to, dataId);
-    if (wasDeferred && to === engine.backend) nativeBackend()?.getInputTensorIds([{ dataId }]);
-  };
-}
+export const isDeferred = (dataId: object): boolean => backend.entries.has(dataId);

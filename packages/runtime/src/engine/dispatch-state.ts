@@ -1,6 +1,6 @@
 // The three places where a kernel call can be taken over.
 import type * as tf from '@tensorflow/tfjs';
-import type { KernelResult } from './internals.js';
+import type { KernelResult } from '../backend/internals.js';
 
 export type KernelRunner = (name: string, inputs: tf.NamedTensorMap, attrs?: tf.NamedAttrMap) => KernelResult;
 

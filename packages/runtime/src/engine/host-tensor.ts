@@ -1,5 +1,5 @@
 import * as tf from '@tensorflow/tfjs';
-import { engine } from './internals.js';
+import { engine } from '../backend/internals.js';
 
 /** A tensor's values in JavaScript memory, where the garbage collector frees them. */
 export class HostTensor {

@@ -1,9 +1,9 @@
 // Decides who frees each new tensor: the innermost `tidy`, else the owner of the async context, else nobody.
 import { AsyncLocalStorage } from 'node:async_hooks';
-import * as tf from '@tensorflow/tfjs';
-import { FulgurError } from '../errors.js';
+import type * as tf from '@tensorflow/tfjs';
+import { FulgurError } from '../base/errors.js';
 import { isTensor, tensorsIn } from './containers.js';
-import { engine, type Scope } from './internals.js';
+import { engine, type Scope } from '../backend/internals.js';
 import { reportUnowned } from './watch-unowned.js';
 
 const ownerOfContext = new AsyncLocalStorage<TensorOwner | undefined>();
@@ -54,7 +54,7 @@ export class TensorOwner {
   }
 }
 
-function track<T extends tf.Tensor>(tensor: T): T {
+export function track<T extends tf.Tensor>(tensor: T): T {
   const scope = trackingSuspended ? undefined : TensorOwner.currentScope();
   tensor.scopeId = scope ? scope.id : UNTRACKED;
   if (scope) scope.track.push(tensor);
@@ -155,7 +155,7 @@ export function pin(container: unknown): () => void {
   return () => unpins.splice(0).forEach((unpin) => unpin());
 }
 
-function throwIfFreed(this: tf.Tensor): void {
+export function throwIfFreed(this: tf.Tensor): void {
   if (!this.isDisposed) return;
   throw new FulgurError(
     'TENSOR_FREED',
@@ -165,18 +165,15 @@ function throwIfFreed(this: tf.Tensor): void {
   );
 }
 
-export function installOwnership(): void {
-  engine.track = track;
-  engine.keep = (tensor) => {
-    tensor.kept = true;
-    reportUnowned(tensor);
-    return tensor;
-  };
-  engine.endScope = (result) => {
-    const { state } = engine;
-    const scope = state.scopeStack.pop();
-    state.activeScope = state.scopeStack.length > 0 ? state.scopeStack[state.scopeStack.length - 1] : null;
-    if (scope) closeScope(scope, result);
-  };
-  (tf.Tensor.prototype as unknown as { throwIfDisposed: typeof throwIfFreed }).throwIfDisposed = throwIfFreed;
+export function keep<T extends tf.Tensor>(tensor: T): T {
+  tensor.kept = true;
+  reportUnowned(tensor);
+  return tensor;
+}
+
+export function endScope(result?: unknown): void {
+  const { state } = engine;
+  const scope = state.scopeStack.pop();
+  state.activeScope = state.scopeStack.length > 0 ? state.scopeStack[state.scopeStack.length - 1] : null;
+  if (scope) closeScope(scope, result);
 }

@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { cp, mkdir, mkdtemp, realpath, rm, symlink, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
-import { FulgurError } from '../errors.js';
+import { FulgurError } from '../base/errors.js';
 import { addonIn, NATIVE_PACKAGE, nativePackageIn, SHARED_PACKAGES, TFJS_VERSION } from './home.js';
 import { runStep, type SetupContext } from './steps.js';
 
@@ -42,7 +42,7 @@ export function runInstaller(context: SetupContext, folder: string, cuda: boolea
       command: ['npm', 'run', 'installer', '--', cuda ? 'gpu' : 'cpu', 'download'],
       cwd,
       env: localHeaders(),
-      remedy: `If its downloads are blocked, put micromamba on PATH or use --libtensorflow DIR. ${BUILD_TOOLS}`,
+      remedy: `If its downloads are blocked, put pip on PATH or use --libtensorflow DIR. ${BUILD_TOOLS}`,
     }),
   );
 }

@@ -31,7 +31,10 @@ export const pointerFile = (): string => join(runtimeHome(), 'current.json');
 
 export const nativePackageIn = (folder: string): string => join(folder, 'node_modules', NATIVE_PACKAGE);
 
-export const addonIn = (folder: string): string => join(nativePackageIn(folder), 'lib/napi-v8/tfjs_binding');
+/** tfjs-node-gpu's own binding, within its package. */
+export const STOCK_BINDING = 'lib/napi-v8/tfjs_binding';
+
+export const addonIn = (folder: string): string => join(nativePackageIn(folder), STOCK_BINDING);
 
 /** The set-up in use. An unreadable pointer counts as none, since the remedy is the same. */
 export function currentInstallation(): Installation | undefined {

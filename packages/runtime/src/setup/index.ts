@@ -1,5 +1,5 @@
 // `@fulgur/runtime/setup`: what the command line needs before there is a runtime. Nothing here loads tfjs.
-export { FulgurError, messageOf } from '../errors.js';
+export { FulgurError, messageOf } from '../base/errors.js';
 export { currentInstallation, type Installation } from './home.js';
 export { nvidiaGpus } from './nvidia.js';
 export { setUp, type SetupOptions, type SetupResult } from './set-up.js';

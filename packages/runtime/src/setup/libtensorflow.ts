@@ -3,7 +3,7 @@ import { existsSync, realpathSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import which from 'which';
-import { FulgurError } from '../errors.js';
+import { FulgurError } from '../base/errors.js';
 import { nvidiaGpus } from './nvidia.js';
 import { runStep, type SetupContext } from './steps.js';
 

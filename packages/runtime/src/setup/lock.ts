@@ -1,6 +1,6 @@
 import { setTimeout } from 'node:timers/promises';
 import { lock } from 'proper-lockfile';
-import { FulgurError } from '../errors.js';
+import { FulgurError } from '../base/errors.js';
 import type { SetupContext, SetupProgress } from './steps.js';
 
 /** Runs `work` once no other set-up is running in `home`. The lock of a killed one expires after ten seconds. */

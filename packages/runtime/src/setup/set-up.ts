@@ -2,13 +2,13 @@
 import { chmod, mkdir, mkdtemp, readdir, rm } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import writeFileAtomic from 'write-file-atomic';
-import { FulgurError, messageOf } from '../errors.js';
+import { FulgurError, messageOf } from '../base/errors.js';
 import { buildAgainst, runInstaller, tryAddon } from './addon.js';
 import { currentInstallation, pointerFile, runtimeHome, type Installation } from './home.js';
 import { checkLibtensorflow, fetchFromCondaForge, findConda } from './libtensorflow.js';
 import { exclusively } from './lock.js';
 import { nvidiaGpus } from './nvidia.js';
-import { buildOwnOps, missingOwnOps } from './own-ops.js';
+import { compileMissingParts, missingParts } from './compile.js';
 import { silent, type SetupContext, type SetupProgress } from './steps.js';
 import { fetchWheel, findPip } from './wheel.js';
 
@@ -40,7 +40,7 @@ export async function setUp(options: SetupOptions, progress: SetupProgress): Pro
     // Looked for without the lock first, so that a read-only home is enough when there is nothing to do.
     const ready = await reusable(wanted);
     if (ready) {
-      await completeOwnOps(ready.installation, progress);
+      await completeParts(ready.installation, progress);
       return ready;
     }
     await mkdir(home, { recursive: true });
@@ -53,12 +53,12 @@ export async function setUp(options: SetupOptions, progress: SetupProgress): Pro
 }
 
 /** A set-up made by another version of Fulgur lacks only these. It still works where they cannot be added. */
-async function completeOwnOps({ folder }: Installation, progress: SetupProgress): Promise<void> {
-  if ((await missingOwnOps(folder)).length === 0) return;
+async function completeParts({ folder }: Installation, progress: SetupProgress): Promise<void> {
+  if ((await missingParts(folder)).length === 0) return;
   try {
-    await exclusively(runtimeHome(), progress, (context) => buildOwnOps(context, folder));
+    await exclusively(runtimeHome(), progress, (context) => compileMissingParts(context, folder));
   } catch (error) {
-    progress.notice(`Fulgur's CPU ops cannot be added to '${folder}': ${messageOf(error)}`);
+    progress.notice(`Fulgur's addon and CPU kernels cannot be added to '${folder}': ${messageOf(error)}`);
   }
 }
 
@@ -85,7 +85,7 @@ async function build(context: SetupContext, options: SetupOptions): Promise<Setu
     await chmod(folder, 0o755);
     const origin = await install(context, folder, options);
     await tryAddon(context, folder);
-    await buildOwnOps(context, folder);
+    await compileMissingParts(context, folder);
     await writeFileAtomic(pointerFile(), JSON.stringify({ folder: basename(folder), ...origin }));
     return { installation: { folder, ...origin }, built: true };
   } catch (error) {

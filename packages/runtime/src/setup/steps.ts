@@ -1,6 +1,6 @@
 // Runs the outside programs of a set-up, reporting their progress and explaining their failures.
 import { execa } from 'execa';
-import { FulgurError } from '../errors.js';
+import { FulgurError } from '../base/errors.js';
 
 export interface SetupProgress {
   /** A step begins, which ends the one before it. */

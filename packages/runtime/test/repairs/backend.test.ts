@@ -1,9 +1,9 @@
 import { accumulateGradients, enableGrad, tf } from '@fulgur/runtime';
 import { expect } from 'chai';
-import { withoutOwnOps } from '../../src/own/ops.js';
+import { withoutOwnOps } from '../ops/support.js';
 import { onEachBackend } from '../../../../test/support/backends.js';
-import { nativeBackend, TF_TYPE } from '../../src/native/binding.js';
-import { withSafeIds } from '../../src/repairs/backend/tensor-ids.js';
+import { nativeBackend, TF_TYPE } from '../../src/backend/binding.js';
+import { withSafeIds } from '../../src/backend/safe-ids.js';
 import { range } from './draw.js';
 
 /** What `fn` asks of TensorFlow. */
@@ -119,10 +119,13 @@ describe('the native backend', () => {
     if (!nativeBackend()) this.skip();
   });
 
-  it('reads a tensor id modulo 2^32', () => {
+  it('uses the ids of freed tensors again, so that they never run out', () => {
     const { binding } = nativeBackend()!;
-    const id = binding.createTensor([], TF_TYPE.int32, Int32Array.of(7));
-    expect(binding.tensorDataSync(id + 2 ** 32)[0]).to.equal(7);
+    const make = () => binding.createTensor([], TF_TYPE.int32, Int32Array.of(7));
+    const id = make();
+    binding.deleteTensor(id);
+    expect(() => binding.tensorDataSync(id)).to.throw('no tensor');
+    expect(make()).to.equal(id);
     binding.deleteTensor(id);
   });
 

@@ -3,7 +3,7 @@ import { expect } from 'chai';
 import fc from 'fast-check';
 import { onEachBackend } from '../../../../test/support/backends.js';
 import { checkGradients } from '../../../../test/support/finite-differences.js';
-import { REFUSALS } from '../../src/repairs/ops/refusals.js';
+import { REFUSALS } from '../../src/ops/refusals.js';
 import { Draw } from './draw.js';
 import { ELEMENTWISE_CASES } from './elementwise-cases.js';
 import { LAYOUT_CASES } from './layout-cases.js';

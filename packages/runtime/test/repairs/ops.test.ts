@@ -3,7 +3,7 @@ import { accumulateGradients, enableGrad, FulgurError, tf } from '@fulgur/runtim
 import { expect } from 'chai';
 import { onEachBackend } from '../../../../test/support/backends.js';
 import { runScript } from '../../../../test/support/cli.js';
-import { REFUSALS } from '../../src/repairs/ops/refusals.js';
+import { REFUSALS } from '../../src/ops/refusals.js';
 
 const tidied = (test: () => void) => () => tf.tidy(() => void test());
 const ints = (values) => tf.tensor(values, undefined, 'int32');

@@ -1,0 +1,121 @@
+#include "program.h"
+
+namespace fulgur {
+
+Program::Program(const std::vector<Step>& steps, const std::int32_t* code, std::size_t length) {
+  const std::int32_t* const end = code + length;
+  const auto take = [&](std::size_t count) {
+    if (count > std::size_t(end - code)) throw std::invalid_argument("The program is cut short.");
+    code += count;
+    return Slots{code - count, count};
+  };
+  const auto next = [&] { return take(1)[0]; };
+
+  slots_.resize(next());
+  access_ = take(next());
+  wanted_ = take(next());
+  firstCommit_ = next();
+  while (code != end) {
+    const Step& step = steps.at(next());
+    const std::size_t outputs = step.outputs.size();
+    instructions_.push_back({&step, take(step.constants.size()), take(outputs), take(outputs), take(next())});
+  }
+}
+
+std::vector<Value> Program::run(Executor& executor, const std::vector<Value*>& inputs, std::vector<Value> scalars) {
+  if (inputs.size() != access_.count) throw std::invalid_argument("The program takes another number of tensors.");
+  std::size_t slot = 0;
+  for (Value* input : inputs) {
+    slots_.at(slot) = Access(access_[slot]) == Access::kRead ? *input : std::move(*input);
+    slot++;
+  }
+  for (Value& scalar : scalars) slots_.at(slot++) = std::move(scalar);
+
+  for (std::size_t index = 0; index < firstCommit_; index++) {
+    const Instruction& instruction = instructions_.at(index);
+    try {
+      if (gatherInputs(instruction)) execute(executor, instruction, makeRoom(instruction));
+    } catch (...) {
+      noteFailure(index);
+    }
+    free(instruction);
+  }
+  if (!failure) commit(executor);
+
+  for (slot = 0; failure && slot < inputs.size(); slot++) {
+    if (Access(access_[slot]) == Access::kReplace) *inputs[slot] = slots_[slot];
+  }
+  std::vector<Value> results;
+  for (const int wanted : wanted_) results.push_back(slots_.at(wanted));
+  return results;
+}
+
+// Every allocation comes before the first overwrite.
+void Program::commit(Executor& executor) {
+  std::vector<std::vector<Value>> outputs;
+  for (std::size_t index = firstCommit_; index < instructions_.size(); index++) {
+    try {
+      outputs.push_back(makeRoom(instructions_[index]));
+    } catch (...) {
+      return noteFailure(index);
+    }
+  }
+  for (std::size_t index = firstCommit_; index < instructions_.size(); index++) {
+    gatherInputs(instructions_[index]);
+    execute(executor, instructions_[index], std::move(outputs[index - firstCommit_]));
+    free(instructions_[index]);
+  }
+}
+
+// False if one is missing, because of an earlier failure.
+bool Program::gatherInputs(const Instruction& instruction) {
+  inputs_.clear();
+  for (const int slot : instruction.inputs) {
+    const Value& value = slot < 0 ? instruction.step->constants[inputs_.size()] : slots_.at(slot);
+    if (slot >= 0 && !value.allocation) return false;
+    inputs_.push_back(value.allocation ? &value : nullptr);
+  }
+  return true;
+}
+
+// TensorFlow's ops make their own.
+std::vector<Value> Program::makeRoom(const Instruction& instruction) {
+  const Step& step = *instruction.step;
+  std::vector<Value> outputs(step.outputs.size());
+  for (std::size_t position = 0; step.operation.kernel && position < outputs.size(); position++) {
+    const Value& expected = step.outputs[position];
+    const int donor = instruction.donors[position];
+    const bool takesOver = donor >= 0 && slots_.at(donor).isSoleHolder() && slots_[donor].bytes() == expected.bytes();
+    outputs[position] =
+        takesOver ? slots_[donor].viewedAs(expected.shape) : Value::uninitialized(expected.type, expected.shape);
+  }
+  return outputs;
+}
+
+void Program::execute(Executor& executor, const Instruction& instruction, std::vector<Value> outputs) {
+  const Step& step = *instruction.step;
+  if (step.isView && inputs_.at(0)->data && sizeOf(inputs_[0]->shape) == sizeOf(step.outputs[0].shape)) {
+    outputs[0] = inputs_[0]->viewedAs(step.outputs[0].shape);
+  } else {
+    executor.run(step.operation, inputs_, outputs);
+  }
+  for (std::size_t position = 0; position < step.outputs.size(); position++) {
+    if (outputs.at(position).shape != step.outputs[position].shape ||
+        outputs[position].type != step.outputs[position].type) {
+      throw std::logic_error(step.operation.name + " gave another shape or type than TensorFlow had foretold.");
+    }
+  }
+  for (std::size_t position = 0; position < outputs.size(); position++) {
+    slots_.at(instruction.outputs[position]) = std::move(outputs[position]);
+  }
+}
+
+void Program::free(const Instruction& instruction) {
+  for (const int slot : instruction.freed) slots_.at(slot) = {};
+}
+
+void Program::noteFailure(std::size_t instruction) {
+  if (!failure) failure = Failure{std::current_exception(), int(instruction), slots_};
+}
+
+}  // namespace fulgur

@@ -1,0 +1,71 @@
+// Softmax over the last axis, and the cross-entropy of class labels.
+#include <cmath>
+#include <stdexcept>
+
+#include "call.h"
+#include "functions.h"
+#include "threads.h"
+
+namespace fulgur {
+namespace {
+
+// In passes over a row.
+constexpr Index kSoftmaxCost = 4;
+
+void softmax(Call& call) {
+  const Input x = call.input();
+  const Index width = x[-1];
+  float* y = call.output(x.shape);
+  if (call.onlyShapes()) return;
+  forEach(x.size / width, kSoftmaxCost * width,
+          [&](Index row) { softmaxOfRow(x.data + row * width, y + row * width, width); });
+}
+
+// Inputs: logits, class weights?, labels. Options: the label to ignore, whether to add up the rows, and to average.
+// Outputs: the loss, each label's share in it before class weights, and the gradient of the loss (or of each row's).
+void crossEntropy(Call& call) {
+  const Index ignored = call.options<3>()[0];
+  const bool adds = call.options<3>()[1], averages = call.options<3>()[2];
+  const Input logits = call.input();
+  const Index classes = logits[-1], rows = logits.size / classes;
+  const float* classWeights = call.optionalInput(classes);
+  const std::int32_t* labels = call.intInput(rows);
+  const Shape perRow(logits.shape.begin(), logits.shape.end() - 1);
+  float* loss = call.output(adds ? Shape{} : perRow);
+  float *shares = call.output(perRow), *slopes = call.output(logits.shape);
+  if (call.onlyShapes()) return;
+
+  const auto weightOf = [=](Index label) { return label == ignored ? 0 : classWeights ? classWeights[label] : 1; };
+  double totalWeight = 0;
+  for (Index row = 0; row < rows; row++) {
+    const Index label = labels[row];
+    if (label != ignored && (label < 0 || label >= classes)) throw std::invalid_argument("A label is not a class.");
+    totalWeight += weightOf(label);
+  }
+  const double divisor = averages ? totalWeight : 1;
+  // With every label ignored the loss is NaN but its gradient is 0, as in PyTorch.
+  const float share = divisor == 0 ? 0 : 1 / divisor;
+  std::vector<float> losses(rows);
+  forEach(rows, kSoftmaxCost * classes, [&](Index row) {
+    const Index label = labels[row];
+    const float *values = logits.data + row * classes, weight = weightOf(label), factor = weight * share;
+    float* slope = slopes + row * classes;
+    shares[row] = label == ignored ? 0 : share;
+    if (weight == 0) return fillFloats(slope, classes, 0);
+    const SoftmaxTerms terms = softmaxOfRow(values, slope, classes);
+    losses[row] = (terms.largest - values[label] + std::log(terms.total)) * weight;
+    const float atLabel = (slope[label] - 1) * factor;
+    forLanes(classes, [=](auto at) { at.set(slope, at(slope) * factor); });
+    slope[label] = atLabel;
+  });
+  if (!adds) return copyFloats(losses.data(), loss, rows);
+  double total = 0;
+  for (const float term : losses) total += term;
+  *loss = total / divisor;
+}
+
+const Registered<softmax> softmaxKernel("Softmax");
+const Registered<crossEntropy> crossEntropyKernel("CrossEntropy");
+
+}  // namespace
+}  // namespace fulgur

@@ -1,0 +1,216 @@
+// Convolutions. Kernels see only the plain case; channels first, dilation and other paddings are ops around it.
+import * as tf from '@tensorflow/tfjs';
+import { kernelFact } from '../backend/addon.js';
+import { sizeOf } from '../base/shapes.js';
+import { callKernel } from '../engine/dispatch.js';
+import { stockOps, type Replacement } from '../engine/stock-ops.js';
+import type { InputGradients } from '../engine/tape.js';
+import { defineOp, gradientFrom, type Route } from './support/define.js';
+import { asTensor } from './support/shapes.js';
+import {
+  amountsToSame,
+  isKernelPadding,
+  padFor,
+  perAxis,
+  walkOptions,
+  walksOf,
+  type Pair,
+  type Walk,
+  type WindowAttrs,
+} from './support/windows.js';
+
+export interface ConvAttrs extends WindowAttrs {
+  dataFormat?: string;
+}
+
+type ConvInputs = Record<'x' | 'filter', tf.Tensor>;
+type ByInput = Record<'dy' | 'filter', tf.Tensor>;
+type ByInputAttrs = ConvAttrs & { inputShape: number[] };
+type ByFilter = Record<'x' | 'dy', tf.Tensor>;
+type ByFilterAttrs = ConvAttrs & { filterShape: number[] };
+type ForwardRoute = Route<ConvInputs & { bias?: tf.Tensor }, ConvAttrs & { activation?: string }>;
+
+const ownOptions = (images: number[], filter: number[], attrs: ConvAttrs) =>
+  filter.length === 4 && filter[2] === images[3] ? walkOptions(images, filter, attrs) : undefined;
+
+/** It also takes a bias and a ReLU, for the fused op. */
+export const ownConvolution: ForwardRoute = {
+  supports: ({ x, filter }, attrs) => ownOptions(x.shape, filter.shape, attrs) !== undefined,
+  run: (ops, { x, filter, bias }, attrs) =>
+    ops.kernel(
+      'Conv2D',
+      [x, filter, bias],
+      [...ownOptions(x.shape, filter.shape, attrs)!, attrs.activation === 'relu'],
+    )[0],
+};
+
+/** With strides or few channels, the own kernel holds the gradient of each window of a whole image. */
+function spreadsTooFar({ dy, filter }: ByInput, { strides }: ConvAttrs): boolean {
+  const convolvesBack =
+    perAxis(strides, 0) === 1 &&
+    perAxis(strides, 1) === 1 &&
+    filter.shape[2]! >= kernelFact('Conv2DByInput.fewestChannels');
+  const perImage = dy.shape[1]! * dy.shape[2]! * sizeOf(filter.shape.slice(0, 3));
+  return !convolvesBack && perImage > kernelFact('Conv2DByInput.mostPerImage');
+}
+
+/** A convolution's kernel, and those of its gradients by the input and by the filter. */
+interface Family {
+  forward: string;
+  byInput: string;
+  byFilter: string;
+  dataFormat: string;
+  own?: { forward: ForwardRoute; byInput: Route<ByInput, ByInputAttrs>; byFilter: Route<ByFilter, ByFilterAttrs> };
+}
+
+export const CONV_2D: Family = {
+  forward: 'Conv2D',
+  byInput: 'Conv2DBackpropInput',
+  byFilter: 'Conv2DBackpropFilter',
+  dataFormat: 'NHWC',
+  own: {
+    forward: ownConvolution,
+    byInput: {
+      supports: (inputs, attrs) =>
+        ownOptions(attrs.inputShape, inputs.filter.shape, attrs) !== undefined && !spreadsTooFar(inputs, attrs),
+      run: (ops, { dy, filter }, { inputShape, ...attrs }) =>
+        ops.kernel('Conv2DByInput', [dy, filter], [...ownOptions(inputShape, filter.shape, attrs)!, ...inputShape])[0],
+    },
+    byFilter: {
+      supports: ({ x }, attrs) =>
+        !attrs.filterShape.includes(0) && ownOptions(x.shape, attrs.filterShape, attrs) !== undefined,
+      run: (ops, { x, dy }, { filterShape, ...attrs }) =>
+        ops.kernel('Conv2DByFilter', [x, dy], [...ownOptions(x.shape, filterShape, attrs)!, ...filterShape])[0],
+    },
+  },
+};
+
+const FAMILIES: Family[] = [
+  CONV_2D,
+  {
+    forward: 'DepthwiseConv2dNative',
+    byInput: 'DepthwiseConv2dNativeBackpropInput',
+    byFilter: 'DepthwiseConv2dNativeBackpropFilter',
+    dataFormat: 'NHWC',
+  },
+  { forward: 'Conv3D', byInput: 'Conv3DBackpropInputV2', byFilter: 'Conv3DBackpropFilterV2', dataFormat: 'NDHWC' },
+];
+
+const allOnes = (values: WindowAttrs['dilations']): boolean => [values ?? 1].flat().every((value) => value === 1);
+
+export const isPlainConvolution = ({ pad, dilations, dataFormat }: ConvAttrs): boolean =>
+  isKernelPadding(pad) && dataFormat !== 'NCHW' && allOnes(dilations);
+
+/** The three kernels of a plain convolution. Each one's gradients are the other two. */
+function kernelsOf(family: Family, { strides, pad }: WindowAttrs) {
+  const attrs = { strides, pad, dataFormat: family.dataFormat, dilations: 1 };
+  return {
+    forward: (x: tf.Tensor, filter: tf.Tensor) => callKernel(family.forward, { x, filter }, attrs),
+    byInput: (dy: tf.Tensor, filter: tf.Tensor, inputShape: number[]) =>
+      callKernel(family.byInput, { dy, filter }, { ...attrs, inputShape }),
+    byFilter: (x: tf.Tensor, dy: tf.Tensor, filterShape: number[]) =>
+      callKernel(family.byFilter, { x, dy }, { ...attrs, filterShape }),
+  };
+}
+
+export function convolutionGradients(
+  family: Family,
+  dy: tf.Tensor,
+  inputs: ConvInputs,
+  attrs: ConvAttrs,
+): InputGradients {
+  const { byInput, byFilter } = kernelsOf(family, attrs);
+  return { x: (shape) => byInput(dy, inputs.filter, shape), filter: (shape) => byFilter(inputs.x, dy, shape) };
+}
+
+/** Elements one dilation apart form a smaller image, so each such image is convolved as a batch entry of its own. */
+function dilated(family: Family, { x, filter }: ConvInputs, walks: Walk[]): tf.Tensor {
+  const block = walks.map(({ dilation }) => dilation);
+  const surplus = walks.map(({ dilation, padding }, axis) => {
+    const size = padding[0] + x.shape[axis + 1]! + padding[1];
+    return (dilation - (size % dilation)) % dilation;
+  });
+  const paddings = walks.map(({ padding }, axis) => [padding[0], padding[1] + surplus[axis]!]);
+  const crops = surplus.map((amount) => [0, amount]);
+  const { forward } = kernelsOf(family, { strides: 1, pad: 'valid' });
+  const y = tf.batchToSpaceND(forward(tf.spaceToBatchND(x, block, paddings), filter), block, crops);
+  const strides = [1, ...walks.map(({ stride }) => stride), 1];
+  return allOnes(strides)
+    ? y
+    : tf.stridedSlice(
+        y,
+        strides.map(() => 0),
+        y.shape,
+        strides,
+      );
+}
+
+function convolve(family: Family, { x, filter }: ConvInputs, attrs: ConvAttrs): tf.Tensor {
+  const { strides, pad } = attrs;
+  if (attrs.dataFormat === 'NCHW') {
+    const moved = { ...attrs, dataFormat: 'NHWC', pad: Array.isArray(pad) ? [0, 2, 3, 1].map((at) => pad[at]) : pad };
+    return callKernel(family.forward, { x: x.transpose([0, 2, 3, 1]), filter }, moved).transpose([0, 3, 1, 2]);
+  }
+  const walks = walksOf(x.shape, filter.shape, attrs);
+  if (!allOnes(attrs.dilations)) return dilated(family, { x, filter }, walks);
+  if (amountsToSame(x.shape, walks)) return kernelsOf(family, { strides, pad: 'same' }).forward(x, filter);
+  return kernelsOf(family, { strides, pad: 'valid' }).forward(padFor(x, walks), filter);
+}
+
+/** A transposed convolution with padding is one without, cropped. */
+function transposeThenCrop(family: Family, { dy, filter }: ByInput, { inputShape, ...attrs }: ByInputAttrs): tf.Tensor {
+  const paddings: Pair[] = [[0, 0], ...walksOf(inputShape, filter.shape, attrs).map((walk) => walk.padding), [0, 0]];
+  const paddedShape = paddings.map(([before, after], axis) => before + inputShape[axis]! + after);
+  const whole = kernelsOf(family, { strides: attrs.strides, pad: 'valid' }).byInput(dy, filter, paddedShape);
+  return tf.slice(
+    whole,
+    paddings.map(([before]) => before),
+    inputShape,
+  );
+}
+
+for (const family of FAMILIES) {
+  defineOp<ConvInputs, ConvAttrs>(family.forward, {
+    rewrites: [
+      { when: (_, attrs) => !isPlainConvolution(attrs), to: (inputs, attrs) => convolve(family, inputs, attrs) },
+    ],
+    routes: { own: family.own?.forward },
+    gradient: gradientFrom(['x', 'filter'], (dy, [x, filter], attrs: ConvAttrs) =>
+      convolutionGradients(family, dy, { x, filter }, attrs),
+    ),
+  });
+  defineOp<ByInput, ByInputAttrs>(family.byInput, {
+    rewrites: [
+      { when: (_, { pad }) => !isKernelPadding(pad), to: (inputs, attrs) => transposeThenCrop(family, inputs, attrs) },
+    ],
+    routes: { own: family.own?.byInput },
+    gradient: gradientFrom(['dy', 'filter'], (ddx, [dy, filter], attrs: ConvAttrs) => {
+      const { forward, byFilter } = kernelsOf(family, attrs);
+      return { dy: () => forward(ddx, filter), filter: (shape) => byFilter(ddx, dy, shape) };
+    }),
+  });
+  defineOp<ByFilter, ByFilterAttrs>(family.byFilter, {
+    routes: { own: family.own?.byFilter },
+    gradient: gradientFrom(['x', 'dy'], (ddFilter, [x, dy], attrs: ConvAttrs) => {
+      const { forward, byInput } = kernelsOf(family, attrs);
+      return { x: (shape) => byInput(dy, ddFilter, shape), dy: () => forward(x, ddFilter) };
+    }),
+  });
+}
+
+/** The stock op passes a number on to a 2-D convolution, which pads the height as well. */
+export const conv1d: Replacement<'conv1d'> = (
+  x,
+  filterValues,
+  stride,
+  pad,
+  dataFormat,
+  dilation = 1,
+  dimRoundingMode,
+) => {
+  const filter = asTensor(filterValues) as tf.Tensor3D;
+  const alongWidth = (...padding: Pair): tf.backend_util.ExplicitPadding => [[0, 0], [0, 0], padding, [0, 0]];
+  if ((pad as string) === 'causal') pad = alongWidth((filter.shape[0] - 1) * dilation, 0);
+  else if (typeof pad === 'number') pad = alongWidth(pad, pad);
+  return stockOps.conv1d(x, filter, stride, pad, dataFormat, dilation, dimRoundingMode);
+};

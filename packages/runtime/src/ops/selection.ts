@@ -1,0 +1,55 @@
+// Ops that choose between values. What is not chosen gets a gradient of exactly zero, even from an infinite one.
+import * as tf from '@tensorflow/tfjs';
+import { attr } from '../backend/native-ops.js';
+import { callKernel } from '../engine/dispatch.js';
+import { stockOps, type Replacement } from '../engine/stock-ops.js';
+import { defineGradient, defineOp, gradientFrom } from './support/define.js';
+import { asTensor, castTo, sumTo } from './support/shapes.js';
+
+type Choice = tf.Tensor | number;
+
+/** `tf.where` for choices of one type. It broadcasts without copying. */
+export function select(condition: tf.Tensor, ifTrue: Choice, ifFalse: Choice): tf.Tensor {
+  return callKernel('SelectV2', { condition, t: asTensor(ifTrue), e: asTensor(ifFalse) });
+}
+
+/** As in PyTorch, a tie splits the gradient in half. */
+function defineExtremum(name: string, loses: (x: tf.Tensor, other: tf.Tensor) => tf.Tensor): void {
+  defineGradient(name, ['a', 'b'], (dy, [a, b]) => {
+    const share = select(tf.equal(a, b), dy.mul(0.5), dy);
+    return {
+      a: (shape) => sumTo(select(loses(a, b), 0, share), shape),
+      b: (shape) => sumTo(select(loses(b, a), 0, share), shape),
+    };
+  });
+}
+
+const toChosen = gradientFrom(['condition'], (dy, [condition]) => ({
+  t: (shape) => sumTo(select(condition, dy, 0), shape),
+  e: (shape) => sumTo(select(condition, 0, dy), shape),
+}));
+
+defineOp('Select', { gradient: toChosen });
+
+defineOp<Record<'condition' | 't' | 'e', tf.Tensor>>('SelectV2', {
+  formula: ({ condition, t, e }) => stockOps.where(condition, t, e),
+  routes: {
+    tensorflow: {
+      run: (ops, { condition, t, e }) => ops.run('SelectV2', [condition, t, e], [attr.type('T', t.dtype)]),
+    },
+  },
+  gradient: toChosen,
+});
+
+export const where: Replacement<'where'> = (condition, a, b) => {
+  const [mask, t, e] = [asTensor(condition, 'bool'), asTensor(a), asTensor(b)];
+  // The stock op words the errors.
+  if (mask.dtype !== 'bool' || t.dtype === 'string' || e.dtype === 'string') return stockOps.where(mask, t, e);
+  tf.backend_util.assertAndGetBroadcastShape(tf.backend_util.assertAndGetBroadcastShape(t.shape, e.shape), mask.shape);
+  const dtype = tf.upcastType(t.dtype, e.dtype);
+  return select(mask, castTo(t, dtype), castTo(e, dtype));
+};
+
+defineExtremum('Maximum', tf.less);
+defineExtremum('Minimum', tf.greater);
+defineGradient('ClipByValue', ['x', 'out'], (dy, [x, y]) => ({ x: () => select(tf.equal(x, y), dy, 0) }));

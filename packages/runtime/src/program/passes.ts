@@ -1,0 +1,139 @@
+// Turns a trace into a program: a list of instructions over numbered slots, which the passes then improve.
+import { FIXED, floatCount, type Step, type Template } from './template.js';
+import { ACCESS, SOURCE, type Access, type Trace } from './trace.js';
+
+/** One kernel call of the trace. */
+export interface Call {
+  readonly template: Template;
+  /** The slot of each of the template's values. */
+  readonly slots: readonly number[];
+}
+
+export interface Instruction {
+  readonly step: Step;
+  readonly call: Call;
+  readonly inputs: readonly number[];
+  readonly outputs: readonly number[];
+  /** Per output, the slot whose memory it takes if nothing else holds that, or {@link NO_DONOR}. */
+  donors: number[];
+  /** The slots that are emptied after it. */
+  readonly freed: number[];
+}
+
+export const NO_DONOR = -1;
+
+/** The slots start with the tensors from outside, then the floats and the ints. */
+export interface Program {
+  instructions: Instruction[];
+  /** Those from here on overwrite what a failure would have to give back. */
+  firstCommit: number;
+  /** Per slot, its {@link floatCount}. */
+  readonly sizes: number[];
+  /** Per tensor from outside. */
+  readonly access: readonly Access[];
+  /** The first slot that an instruction fills. */
+  readonly firstMade: number;
+  readonly wanted: readonly number[];
+}
+
+function lower(trace: Trace, access: readonly Access[], wanted: readonly number[]): Program {
+  const { templates, operands, sources, pending, tensors, floats, ints } = trace;
+  const firstMade = tensors.length + floats.length + ints.length;
+  const next = [0, tensors.length, tensors.length + floats.length];
+  const slotOf = sources.map((source) => (source === SOURCE.call ? NaN : next[source]!++));
+  const sizes = new Array<number>(firstMade).fill(NaN);
+  const instructions: Instruction[] = [];
+
+  let [operand, result] = [0, 0];
+  for (const template of templates) {
+    const { inputCount, values } = template;
+    const slots = new Array<number>(values.length);
+    const call = { template, slots };
+    for (let value = 0; value < inputCount; value++) {
+      sizes[(slots[value] = slotOf[operands[operand++]!]!)] = floatCount(values[value]!);
+    }
+    for (const { value } of template.parameters) slots[value] = slotOf[operands[operand++]!]!;
+    for (const step of template.steps) {
+      const inputs = step.inputs.map((value) => (value === FIXED ? FIXED : slots[value]!));
+      const outputs = step.outputs.map((value) => (slots[value] = sizes.push(floatCount(values[value]!)) - 1));
+      instructions.push({ step, call, inputs, outputs, donors: outputs.map(() => NO_DONOR), freed: [] });
+    }
+    for (const value of template.results) if (value >= inputCount) slotOf[pending[result++]!.slot!] = slots[value]!;
+  }
+  const firstCommit = instructions.length;
+  return { instructions, firstCommit, sizes, access, firstMade, wanted: wanted.map((slot) => slotOf[slot]!) };
+}
+
+/** An op without outputs is there for its effect on a resource, which a later op of the same call reads. */
+function dropDeadOps(program: Program): void {
+  const isNeeded = new Uint8Array(program.sizes.length);
+  for (const slot of program.wanted) isNeeded[slot] = 1;
+  const kept: Instruction[] = [];
+  for (let index = program.instructions.length - 1; index >= 0; index--) {
+    const instruction = program.instructions[index]!;
+    const { inputs, outputs, call } = instruction;
+    if (outputs.length > 0 ? !outputs.some((slot) => isNeeded[slot]) : kept.at(-1)?.call !== call) continue;
+    for (const slot of inputs) if (slot !== FIXED) isNeeded[slot] = 1;
+    kept.push(instruction);
+  }
+  program.instructions = kept.reverse();
+}
+
+/**
+ * Moves to the end each update that could overwrite a weight or an optimizer's state, so that it runs only once all
+ * else has succeeded. One whose result the program goes on to use stays where it is, and writes to new memory.
+ */
+function deferUpdates(program: Program): void {
+  const { instructions, sizes, access } = program;
+  const isRead = new Uint8Array(sizes.length);
+  for (const { inputs } of instructions) for (const slot of inputs) if (slot !== FIXED) isRead[slot] = 1;
+  const early: Instruction[] = [];
+  const updates: Instruction[] = [];
+  for (const instruction of instructions) {
+    const { step, inputs, outputs } = instruction;
+    const isUpdate =
+      step.overwrites &&
+      inputs.some((slot) => access[slot] === ACCESS.replace && sizes[slot] === sizes[outputs[0]!]) &&
+      !outputs.some((slot) => isRead[slot]);
+    (isUpdate ? updates : early).push(instruction);
+  }
+  program.instructions = early.concat(updates);
+  program.firstCommit = early.length;
+}
+
+/** Frees each slot after its last use, or hands its memory to an output of that instruction. */
+function planBuffers({ instructions, firstCommit, sizes, access, firstMade, wanted }: Program): void {
+  const lastUse = new Int32Array(sizes.length).fill(-1);
+  const endOfCall = new Int32Array(instructions.length);
+  for (let index = instructions.length - 1; index >= 0; index--) {
+    const { inputs, outputs, call } = instructions[index]!;
+    endOfCall[index] = instructions[index + 1]?.call === call ? endOfCall[index + 1]! : index;
+    for (const slot of inputs) if (slot !== FIXED && lastUse[slot]! < 0) lastUse[slot] = index;
+    for (const slot of outputs) if (lastUse[slot]! < 0) lastUse[slot] = index;
+  }
+  for (const slot of wanted) lastUse[slot] = -1;
+
+  for (let slot = 0; slot < sizes.length; slot++) {
+    const index = lastUse[slot]!;
+    const isSpent =
+      slot >= firstMade || access[slot] === ACCESS.consume || (access[slot] === ACCESS.replace && index >= firstCommit);
+    if (index < 0 || !isSpent) continue;
+    const { step, call, inputs, outputs, donors, freed } = instructions[index]!;
+    const fits = (output: number, position: number) => donors[position] === NO_DONOR && sizes[output] === sizes[slot];
+    const heir = step.overwrites && inputs.includes(slot) ? outputs.findIndex(fits) : -1;
+    if (heir >= 0) donors[heir] = slot;
+    // A call's inputs last as long as it does, so that if it fails it can be made again for its own account of why.
+    const lasts =
+      heir < 0 && endOfCall[index] !== index && call.slots.lastIndexOf(slot, call.template.inputCount - 1) >= 0;
+    (lasts ? instructions[endOfCall[index]!]!.freed : freed).push(slot);
+  }
+}
+
+const PASSES = [dropDeadOps, deferUpdates, planBuffers];
+
+/** `wanted` holds slots of the trace. */
+export function programOf(trace: Trace, access: readonly Access[], wanted: readonly number[]): Program {
+  const program = lower(trace, access, wanted);
+  for (const pass of PASSES) pass(program);
+  return program;
+}

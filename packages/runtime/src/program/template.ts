@@ -1,0 +1,247 @@
+// What one kernel call comes down to: a straight line of native ops. It is found by calling the kernel on placeholders,
+// over a binding that works out each op's shapes and runs none.
+import type * as tf from '@tensorflow/tfjs';
+import {
+  NO_HANDLE,
+  TF_TYPE,
+  type Addon,
+  type Binding,
+  type External,
+  type NativeHandle,
+  type OpAttr,
+} from '../backend/binding.js';
+import { DTYPE_NAMES, type Storage } from '../backend/buffers.js';
+import { KERNEL_PREFIX } from '../backend/native-ops.js';
+import { sameShape, sizeOf } from '../base/shapes.js';
+import { executeKernel } from '../engine/dispatch.js';
+import { scoped } from '../engine/ownership.js';
+import { snapshot } from '../engine/tape.js';
+import { outputTypes } from './op-types.js';
+
+export interface ValueType {
+  readonly shape: number[];
+  readonly dtype: number;
+}
+
+/** One native op. Its inputs and outputs are numbers of the template's values. */
+export interface Step {
+  /** Its place in the addon's list of steps. */
+  readonly id: number;
+  /** {@link FIXED} stands for a constant, and for an input that was left out. */
+  readonly inputs: readonly number[];
+  readonly outputs: readonly number[];
+  /** Whether an output may take the memory of an input of its size. */
+  readonly overwrites: boolean;
+}
+
+export const FIXED = -1;
+
+/** A kernel call with these attributes, on inputs of these shapes and types. */
+export interface Template {
+  readonly id: number;
+  readonly kernel: string;
+  readonly attrs: tf.NamedAttrMap | undefined;
+  /** The names of the inputs given, or undefined where the kernel takes an array. */
+  readonly inputNames: readonly string[] | undefined;
+  /** Its first values are the inputs. */
+  readonly inputCount: number;
+  /** Attributes that reach the ops as scalars, so that each call brings its own. */
+  readonly parameters: readonly { readonly name: string; readonly value: number }[];
+  readonly values: readonly ValueType[];
+  readonly steps: readonly Step[];
+  /** A result that is one of the inputs merely aliases it. */
+  readonly results: readonly number[];
+  readonly returnsArray: boolean;
+  /** The size of its constants. */
+  readonly bytes: number;
+}
+
+/** A call as tfjs makes it. */
+export interface Call {
+  readonly kernel: string;
+  readonly inputs: tf.NamedTensorMap;
+  readonly attrs: tf.NamedAttrMap | undefined;
+}
+
+/** Kernel attributes that are data, such as a threshold on a schedule. A new value must not mean a new template. */
+const DATA_ATTRIBUTES: ReadonlyMap<string, readonly string[]> = new Map([
+  ['Fill', ['value']],
+  ['ClipByValue', ['clipValueMin', 'clipValueMax']],
+  ['PadV2', ['constantValue']],
+  ['OneHot', ['onValue', 'offValue']],
+]);
+
+/** The call's attributes that are data, provided that all are numbers. */
+export function parametersOf(kernel: string, attrs: tf.NamedAttrMap | undefined): readonly string[] | undefined {
+  const names = DATA_ATTRIBUTES.get(kernel);
+  return names?.every((name) => typeof attrs?.[name] === 'number') ? names : undefined;
+}
+
+/** Parameters are given as numbers from this one on, which no kernel uses, and which float32 and int32 both hold. */
+const MARKER = 7_654_321;
+
+/** A kernel that builds more than this in JavaScript is not worth keeping a copy of. */
+const MAX_CONSTANT_BYTES = 16 * 2 ** 20;
+
+const NO_SHAPE_RULE = 'depends on more than shapes';
+
+/** The inputs as a kernel takes them: by name, or as an array. */
+export function namedInputs(names: readonly string[] | undefined, tensors: tf.Tensor[]): tf.NamedTensorMap {
+  return (names ? Object.fromEntries(names.map((name, i) => [name, tensors[i]])) : tensors) as tf.NamedTensorMap;
+}
+
+/** Stands in for the binding, and notes what a kernel asks of it. */
+class Planner {
+  readonly values: ValueType[] = [];
+  readonly steps: Step[] = [];
+  readonly parameters: { name: string; value: number }[] = [];
+  bytes = 0;
+  /** Why the kernel cannot be recorded, once that is known. */
+  obstacle: string | undefined;
+  /** By native id, the type of each tensor that the kernel was given or has made, and its number among the values. */
+  readonly #known = new Map<number, ValueType & { value: number }>();
+
+  constructor(
+    private readonly addon: Addon,
+    private readonly nativeSteps: External<'steps'>,
+    private readonly parameterNames: readonly string[],
+  ) {}
+
+  placeholder(shape: number[], dtype: number): NativeHandle {
+    if (!DTYPE_NAMES[dtype]) this.#stop('is not numeric');
+    const handle = { id: this.addon.createPlaceholder(shape, dtype), shape, dtype };
+    this.#addValue(handle);
+    return handle;
+  }
+
+  createTensor(shape: readonly number[], dtype: number, data: ArrayBufferView | Uint8Array[]): number {
+    if (Array.isArray(data) || (this.bytes += data.byteLength) > MAX_CONSTANT_BYTES) {
+      this.#stop('builds its data in JavaScript');
+    }
+    const name = shape.length === 0 ? this.parameterNames[(data as Float32Array)[0]! - MARKER] : undefined;
+    if (name) {
+      this.parameters.push({ name, value: this.values.length });
+      return this.placeholder([], dtype).id;
+    }
+    const id = this.addon.createTensor(shape, dtype, data);
+    this.#known.set(id, { shape: [...shape], dtype, value: FIXED });
+    return id;
+  }
+
+  deleteTensor(id: number): void {
+    this.#known.delete(id);
+    this.addon.deleteTensor(id);
+  }
+
+  tensorDataSync(): never {
+    this.#stop('reads values');
+  }
+
+  executeOp(op: string, attrs: readonly OpAttr[], inputIds: readonly number[], count: number): NativeHandle[] {
+    const inputs = inputIds.map((id) => (id === NO_HANDLE ? undefined : this.#lookUp(id)));
+    const types = op.startsWith(KERNEL_PREFIX)
+      ? new Array<number>(count).fill(TF_TYPE.float32)
+      : outputTypes(
+          this.addon,
+          op,
+          attrs,
+          inputs.map((input) => input!.dtype),
+        );
+    const planned = types && this.addon.planOp(op, attrs, inputIds, types, this.nativeSteps);
+    if (!planned) this.#stop(NO_SHAPE_RULE);
+    this.steps.push({
+      id: planned.step,
+      inputs: inputs.map((input) => input?.value ?? FIXED),
+      outputs: planned.outputs.map((handle) => this.#addValue(handle)),
+      overwrites: planned.overwrites,
+    });
+    return planned.outputs;
+  }
+
+  /** The number of the value that a result of the kernel is. */
+  resultOf(id: number, shape: number[]): number {
+    const result = this.#lookUp(id);
+    if (!DTYPE_NAMES[result.dtype] || !sameShape(result.shape, shape)) this.#stop('is not numeric');
+    if (result.value !== FIXED) return result.value;
+    const [copy] = this.executeOp('Identity', [], [id], 1);
+    this.deleteTensor(copy!.id);
+    return this.values.length - 1;
+  }
+
+  #addValue({ id, shape, dtype }: NativeHandle): number {
+    const value = { shape, dtype, value: this.values.length };
+    this.#known.set(id, value);
+    return this.values.push(value) - 1;
+  }
+
+  #lookUp(id: number): ValueType & { value: number } {
+    return this.#known.get(id) ?? this.#stop('uses a tensor that is not among its inputs');
+  }
+
+  #stop(obstacle: string): never {
+    throw new Error((this.obstacle ??= obstacle));
+  }
+}
+
+let nextId = 0;
+
+/** A template, or why there can be none. A call that is wrong gets none, so that it runs at once, and throws. */
+export function makeTemplate(storage: Storage, nativeSteps: External<'steps'>, call: Call): Template | string {
+  const { kernel } = call;
+  const addon = storage.binding as Addon;
+  const parameterNames = parametersOf(kernel, call.attrs) ?? [];
+  const attrs = call.attrs && { ...call.attrs };
+  parameterNames.forEach((name, index) => (attrs![name] = MARKER + index));
+  const names = Object.keys(call.inputs).filter((name) => call.inputs[name]);
+  const inputNames = Array.isArray(call.inputs) ? undefined : names;
+
+  const planner = new Planner(addon, nativeSteps, parameterNames);
+  let results: number[] = [];
+  let returnsArray = false;
+  // Kernels also ask the binding for constants, such as the numbers of types.
+  storage.binding = Object.assign(Object.create(addon) as Binding, {
+    createTensor: planner.createTensor.bind(planner),
+    deleteTensor: planner.deleteTensor.bind(planner),
+    tensorDataSync: planner.tensorDataSync.bind(planner),
+    executeOp: planner.executeOp.bind(planner),
+  });
+  try {
+    scoped(() => {
+      const placeholders = names.map((name) => {
+        const { shape, dataId } = call.inputs[name]!;
+        return storage.createOutputTensor(planner.placeholder(shape, storage.tensorMap.get(dataId).dtype));
+      });
+      const made = executeKernel(kernel, namedInputs(inputNames, placeholders), attrs);
+      returnsArray = Array.isArray(made);
+      const tensors = Array.isArray(made) ? made : [made];
+      results = storage.getInputTensorIds(tensors).map((id, index) => planner.resultOf(id, tensors[index]!.shape));
+    });
+  } catch {
+    planner.obstacle ??= NO_SHAPE_RULE;
+  } finally {
+    storage.binding = addon;
+  }
+
+  const { obstacle, values, steps, parameters, bytes } = planner;
+  if (obstacle) return obstacle;
+  if (!parameterNames.every((name) => parameters.some((parameter) => parameter.name === name))) {
+    return 'computes with its attributes in JavaScript';
+  }
+  const inputCount = names.length;
+  return {
+    id: nextId++,
+    kernel,
+    attrs: snapshot(attrs),
+    inputNames,
+    inputCount,
+    parameters,
+    values,
+    steps,
+    results,
+    returnsArray,
+    bytes,
+  };
+}
+
+/** The number of float32 values, by which outputs and inputs can trade memory, or NaN for another type. */
+export const floatCount = ({ shape, dtype }: ValueType): number => (dtype === TF_TYPE.float32 ? sizeOf(shape) : NaN);

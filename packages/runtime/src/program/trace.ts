@@ -1,0 +1,125 @@
+// The kernel calls that are pending. Every tensor and scalar that they touch has a slot, numbered as it first appears.
+import type * as tf from '@tensorflow/tfjs';
+import { engine, type KernelResult } from '../backend/internals.js';
+import { NO_HANDLE, TF_TYPE } from '../backend/binding.js';
+import { DTYPE_NAMES, entryOf, release, type Entry, type Producer, type Storage } from '../backend/buffers.js';
+import type { Template, ValueType } from './template.js';
+
+/** Where a slot's value comes from. */
+export const SOURCE = { tensor: 0, float: 1, int: 2, call: 3 } as const;
+
+/** What a program may do with a tensor from outside. `Access` in cpp/binding/program.h says what each allows. */
+export const ACCESS = { read: 0, consume: 1, replace: 2 } as const;
+
+export type Access = (typeof ACCESS)[keyof typeof ACCESS];
+
+export class Trace implements Producer {
+  readonly templates: Template[] = [];
+  /** Per call, the slots of its inputs and then of its parameters. Its results take the next free slots. */
+  readonly operands: number[] = [];
+  /** Per slot, its {@link SOURCE}. */
+  readonly sources: number[] = [];
+  /** The data ids of the tensors that come from outside, each with one reference that the trace owns. */
+  readonly tensors: object[] = [];
+  /** Numbers from JavaScript, which reach a program as two vectors. */
+  readonly floats: number[] = [];
+  readonly ints: number[] = [];
+  readonly pending: Entry[] = [];
+  /** Called, latest first, if an op fails. */
+  readonly undos: ((isOfFailedStep: (tensor: tf.Tensor) => boolean) => void)[] = [];
+  readonly #borrowed: object[] = [];
+  readonly #slots = new Map<Entry, number>();
+
+  constructor(
+    readonly storage: Storage,
+    readonly force: (cause: string) => void,
+  ) {}
+
+  /** Notes a call and gives its results. `tensors` and `entries` are its inputs, none pending in another trace. */
+  append(template: Template, tensors: tf.Tensor[], entries: Entry[], attrs: tf.NamedAttrMap | undefined): KernelResult {
+    const { inputCount, results, values } = template;
+    if (template.steps.length > 0) {
+      this.templates.push(template);
+      for (let i = 0; i < entries.length; i++) this.operands.push(this.#slotOf(tensors[i]!, entries[i]!));
+      for (let i = 0; i < template.parameters.length; i++) {
+        const { name, value } = template.parameters[i]!;
+        this.operands.push(this.#scalarSlot(values[value]!.dtype, attrs![name] as number));
+      }
+    }
+    const made: tf.Tensor[] = [];
+    for (let i = 0; i < results.length; i++) {
+      const value = results[i]!;
+      if (value < inputCount) entries[value]!.refCount++;
+      made.push(
+        value < inputCount ? engine.makeTensorFromTensorInfo(tensors[value]!) : this.#pendingTensor(values[value]!),
+      );
+    }
+    return template.returnsArray ? made : made[0]!;
+  }
+
+  /** Keeps a buffer until the trace has run. */
+  borrow(dataId: object): void {
+    this.storage.tensorMap.get(dataId).refCount++;
+    this.#borrowed.push(dataId);
+  }
+
+  /** Per tensor from outside, what its remaining holders allow. */
+  access(): Access[] {
+    const borrowings = new Map<object, number>();
+    for (const dataId of this.#borrowed) borrowings.set(dataId, (borrowings.get(dataId) ?? 0) + 1);
+    return this.tensors.map((dataId) => {
+      const borrowed = borrowings.get(dataId) ?? 0;
+      if (this.storage.tensorMap.get(dataId).refCount > 1 + borrowed) return ACCESS.read;
+      return borrowed > 0 ? ACCESS.replace : ACCESS.consume;
+    });
+  }
+
+  undo(): void {
+    const made = new Set<Entry | undefined>(this.pending);
+    for (const undo of this.undos.reverse()) undo((tensor) => made.has(entryOf(tensor)));
+  }
+
+  release(): void {
+    for (const dataId of this.tensors) release(this.storage, dataId);
+    for (const dataId of this.#borrowed) release(this.storage, dataId);
+  }
+
+  /** Whether an input can be used as it is. Any other must be settled first. */
+  accepts(entry: Entry): boolean {
+    return entry.producer ? entry.producer === this : !entry.failure;
+  }
+
+  #slotOf(tensor: tf.Tensor, entry: Entry): number {
+    if (entry.producer) return entry.slot!;
+    let slot = this.#slots.get(entry);
+    if (slot === undefined) this.#slots.set(entry, (slot = this.#newSlot(tensor, entry)));
+    return slot;
+  }
+
+  #newSlot(tensor: tf.Tensor, entry: Entry): number {
+    const { values, dtype } = entry;
+    if (values && entry.shape.length === 0 && (dtype === TF_TYPE.float32 || dtype === TF_TYPE.int32)) {
+      return this.#scalarSlot(dtype, values[0] as number);
+    }
+    // An eager op would take the values now, before their array can change.
+    if (values) this.storage.getInputTensorIds([tensor]);
+    entry.refCount++;
+    this.tensors.push(tensor.dataId);
+    return this.sources.push(SOURCE.tensor) - 1;
+  }
+
+  #scalarSlot(dtype: number, value: number): number {
+    const isFloat = dtype === TF_TYPE.float32;
+    (isFloat ? this.floats : this.ints).push(value);
+    return this.sources.push(isFloat ? SOURCE.float : SOURCE.int) - 1;
+  }
+
+  #pendingTensor({ shape, dtype }: ValueType): tf.Tensor {
+    const slot = this.sources.push(SOURCE.call) - 1;
+    const entry: Entry = { shape, dtype, id: NO_HANDLE, values: null, refCount: 1, producer: this, slot };
+    const dataId = {};
+    this.pending.push(entry);
+    this.storage.tensorMap.set(dataId, entry);
+    return engine.makeTensorFromTensorInfo({ dataId, shape, dtype: DTYPE_NAMES[dtype]! });
+  }
+}

@@ -1,0 +1,42 @@
+// Loads the backend and makes every change to tfjs. It runs once, when the package is first imported.
+// These two imports stay first: they have to run before any `import` of tfjs does.
+import '../base/single-copy.js';
+import './forwarders.js';
+import { loadRuntime } from '../backend/load.js';
+import { patchBookkeeping } from './bookkeeping.js';
+import { patchEngine } from './engine.js';
+import { patchFunctions } from './functions.js';
+import { patchKernels } from './kernels.js';
+import { patchForAdoption } from './layers/adoption.js';
+import { patchApply } from './layers/apply.js';
+import { patchCausalConvolution } from './layers/causal.js';
+import { patchDense } from './layers/dense.js';
+import { patchFusedLayers } from './layers/fused.js';
+import { patchRecurrent } from './layers/recurrent.js';
+import { patchSequential } from './layers/sequential.js';
+import { patchVariableMaking } from './layers/variables.js';
+import { patchRandom } from './random.js';
+import { patchStorage } from './storage.js';
+import { patchVariable } from './variable.js';
+
+const PATCHES = [
+  // First, while there is no tensor yet.
+  patchBookkeeping,
+  patchEngine,
+  patchStorage,
+  patchVariable,
+  patchKernels,
+  patchFunctions,
+  patchRandom,
+  patchVariableMaking,
+  patchForAdoption,
+  patchApply,
+  patchDense,
+  patchFusedLayers,
+  patchCausalConvolution,
+  patchRecurrent,
+  patchSequential,
+];
+
+loadRuntime();
+for (const patch of PATCHES) patch();

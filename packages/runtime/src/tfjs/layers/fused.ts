@@ -1,0 +1,63 @@
+// Puts the fused kernels behind tfjs's normalization layers and GELU activations.
+import * as tf from '@tensorflow/tfjs';
+import { scoped } from '../../engine/ownership.js';
+import { layerClass } from './internals.js';
+import { exactGelu, tanhGelu } from '../../ops/gelu.js';
+import { layerNormalize } from '../../ops/layer-norm.js';
+import { batchNormInference, batchNormTraining } from '../../ops/batch-norm.js';
+import { replaceMembers } from '../patch.js';
+
+interface NormLayer<Axis> {
+  axis: Axis;
+  epsilon: number;
+  gamma?: tf.LayerVariable | null;
+  beta?: tf.LayerVariable | null;
+}
+
+interface BatchNormLayer extends NormLayer<number> {
+  momentum: number;
+  movingMean: tf.LayerVariable;
+  movingVariance: tf.LayerVariable;
+}
+
+function floatInput(inputs: tf.Tensor | tf.Tensor[]): tf.Tensor {
+  const x = Array.isArray(inputs) ? inputs[0]! : inputs;
+  return x.dtype === 'float32' ? x : tf.cast(x, 'float32');
+}
+
+function callBatchNorm(this: BatchNormLayer, inputs: tf.Tensor | tf.Tensor[], kwargs?: { training?: boolean }) {
+  return scoped(() => {
+    const x = floatInput(inputs);
+    if (x.size === 0) return tf.clone(x);
+    const { gamma, beta, movingMean, movingVariance, epsilon, momentum } = this;
+    const axis = this.axis < 0 ? this.axis + x.rank : this.axis;
+    const moving = { movingMean: movingMean.read(), movingVariance: movingVariance.read() };
+    const tensors = { x, scale: gamma?.read(), offset: beta?.read(), ...moving };
+    if (!kwargs?.training) return batchNormInference(tensors, { axis, epsilon })[0];
+    const [y, mean, variance] = batchNormTraining(tensors, { axis, epsilon, momentum });
+    movingMean.write(mean!);
+    movingVariance.write(variance!);
+    return y;
+  });
+}
+
+function callLayerNorm(this: NormLayer<number[]>, inputs: tf.Tensor | tf.Tensor[]) {
+  return scoped(() => {
+    const x = floatInput(inputs);
+    if (x.size === 0) return tf.clone(x);
+    const { axis, gamma, beta, epsilon } = this;
+    const normalize = (trailing: tf.Tensor) =>
+      layerNormalize({ x: trailing, scale: gamma?.read(), offset: beta?.read() }, { axes: axis.length, epsilon })[0];
+    const order = [...[...x.shape.keys()].filter((index) => !axis.includes(index)), ...axis];
+    if (order.every((from, to) => from === to)) return normalize(x);
+    return tf.transpose(normalize(tf.transpose(x, order)), tf.backend_util.getUndoAxesPermutation(order));
+  });
+}
+
+export function patchFusedLayers(): void {
+  const prototypeOf = (name: string) => layerClass<{ call: unknown; apply: unknown }>(name).prototype;
+  replaceMembers(prototypeOf('BatchNormalization'), { call: callBatchNorm });
+  replaceMembers(prototypeOf('LayerNormalization'), { call: callLayerNorm });
+  replaceMembers(prototypeOf('gelu'), { apply: (x: tf.Tensor) => scoped(() => exactGelu(floatInput(x))) });
+  replaceMembers(prototypeOf('gelu_new'), { apply: (x: tf.Tensor) => scoped(() => tanhGelu(floatInput(x))) });
+}
