@@ -1,4 +1,5 @@
 // The functions that JavaScript calls. `Addon` in src/backend/binding.ts describes each.
+#include <algorithm>
 #include <cstring>
 #include <deque>
 #include <unordered_map>
@@ -240,14 +241,21 @@ napi_value idsOf(const Request& r, std::vector<Value>& values) {
   return array;
 }
 
+template <class Find>
+auto lookUp(const TypedArray& ids, Find find) {
+  std::vector<decltype(find(0))> found(ids.length);
+  std::transform(static_cast<const std::int32_t*>(ids.data), static_cast<const std::int32_t*>(ids.data) + ids.length,
+                 found.begin(), find);
+  return found;
+}
+
 napi_value runProgram(const Request& r) {
-  const TypedArray code = r.toTypedArray(r[1]), ids = r.toTypedArray(r[2]);
-  Program program(r.external<Steps>(0), static_cast<const std::int32_t*>(code.data), code.length);
-  std::vector<Value*> inputs;
-  for (std::size_t index = 0; index < ids.length; index++) {
-    inputs.push_back(&r.state.tensors.at(static_cast<const std::int32_t*>(ids.data)[index]));
-  }
-  std::vector<Value> scalars = scalarsOf(r.toTypedArray(r[3]), r.toTypedArray(r[4])), results;
+  const TypedArray code = r.toTypedArray(r[1]);
+  const Steps& known = r.external<Steps>(0);
+  const auto steps = lookUp(r.toTypedArray(r[2]), [&](int id) { return &known.at(id); });
+  const auto inputs = lookUp(r.toTypedArray(r[3]), [&](int id) { return &r.state.tensors.at(id); });
+  Program program(steps, static_cast<const std::int32_t*>(code.data), code.length);
+  std::vector<Value> scalars = scalarsOf(r.toTypedArray(r[4]), r.toTypedArray(r[5])), results;
   {
     const WorkerMode mode;
     results = program.run(r.state.executor, inputs, std::move(scalars));

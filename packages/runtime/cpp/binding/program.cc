@@ -2,7 +2,7 @@
 
 namespace fulgur {
 
-Program::Program(const std::vector<Step>& steps, const std::int32_t* code, std::size_t length) {
+Program::Program(const std::vector<const Step*>& steps, const std::int32_t* code, std::size_t length) {
   const std::int32_t* const end = code + length;
   const auto take = [&](std::size_t count) {
     if (count > std::size_t(end - code)) throw std::invalid_argument("The program is cut short.");
@@ -16,7 +16,7 @@ Program::Program(const std::vector<Step>& steps, const std::int32_t* code, std::
   wanted_ = take(next());
   firstCommit_ = next();
   while (code != end) {
-    const Step& step = steps.at(next());
+    const Step& step = *steps.at(next());
     const std::size_t outputs = step.outputs.size();
     instructions_.push_back({&step, take(step.constants.size()), take(outputs), take(outputs), take(next())});
   }

@@ -36,7 +36,7 @@ enum class Access {
 
 class Program {
  public:
-  Program(const std::vector<Step>& steps, const std::int32_t* code, std::size_t length);
+  Program(const std::vector<const Step*>& steps, const std::int32_t* code, std::size_t length);
 
   // The slots start with `inputs`, then `scalars`. It gives the wanted slots, of which those that depend on a failure
   // are placeholders. After a failure, each input that was not consumed is as it was.

@@ -96,6 +96,7 @@ export interface Addon extends Binding {
   runProgram(
     steps: External<'steps'>,
     code: Int32Array,
+    stepIds: Int32Array,
     inputIds: Int32Array,
     floats: Float32Array,
     ints: Int32Array,

@@ -16,10 +16,10 @@ import { checkOptions, rules } from '../base/options.js';
 import { dispatchState, withDispatch, type KernelRunner } from '../engine/dispatch-state.js';
 import { builtInKernels, executeKernel } from '../engine/dispatch.js';
 import { currentTape } from '../engine/tape.js';
-import { encode, type Plan } from './encode.js';
+import { encode } from './encode.js';
 import { programOf } from './passes.js';
 import { PlanCache } from './plan-cache.js';
-import { runPlan } from './run.js';
+import { runProgram, type Outcome } from './run.js';
 import { TemplateCache, USERS_KERNEL, withAttrs, type Lesson } from './template-cache.js';
 import { makeTemplate, parametersOf, type Call } from './template.js';
 import { Trace } from './trace.js';
@@ -161,7 +161,7 @@ export class LazyGraph {
 
     const tensors: tf.Tensor[] = [];
     const entries: Entry[] = [];
-    let typed = this.#templates.start(kernel);
+    let node = withAttrs(this.#templates.start(kernel), attrs, parametersOf(kernel, attrs));
     for (const name in inputs) {
       const tensor = inputs[name];
       if (!tensor) continue;
@@ -169,9 +169,9 @@ export class LazyGraph {
       if (!this.#trace.accepts(entry)) settle(entry, 'an op of another lazy graph');
       tensors.push(tensor);
       entries.push(entry);
-      typed = typed.withInput(name, tensor.shape, entry.dtype);
+      node = node?.withInput(name, tensor.shape, entry.dtype);
     }
-    const node = withAttrs(typed, attrs, parametersOf(kernel, attrs));
+
     const lesson = node
       ? (node.lesson ?? this.#templates.store(node, this.#learn({ kernel, inputs, attrs })))
       : 'has attributes that cannot be compared';
@@ -193,13 +193,15 @@ export class LazyGraph {
     return withDispatch('executor', undefined, () => makeTemplate(this.#storage, this.#native!.steps, call));
   }
 
-  #planFor(trace: Trace, wanted: number[]): Plan {
+  #compute(trace: Trace, wanted: number[]): Outcome {
     const access = trace.access();
-    const structure = [trace.templates.map(({ id }) => id), trace.operands, trace.sources, access, wanted];
-    let plan = this.#plans.find(structure);
-    this.stats[plan ? 'cacheHits' : 'graphsCompiled']++;
-    if (!plan) this.#plans.add(structure, (plan = encode(programOf(trace, access, wanted))));
-    return plan;
+    const program = () => programOf(trace, access, wanted);
+    const structure = [trace.templates.map(({ form }) => form.id), trace.operands, trace.sources, access, wanted];
+    let code = this.#plans.find(structure);
+    this.stats.graphRuns++;
+    this.stats[code ? 'cacheHits' : 'graphsCompiled']++;
+    if (!code) this.#plans.add(structure, (code = encode(program())));
+    return runProgram(code, trace, this.#native!.steps, program);
   }
 
   #run(earlyCause?: string): void {
@@ -210,12 +212,8 @@ export class LazyGraph {
     try {
       if (alive.length === 0) return;
       if (earlyCause) this.stats.earlyRuns[earlyCause] = (this.stats.earlyRuns[earlyCause] ?? 0) + 1;
-      this.stats.graphRuns++;
-      const plan = this.#planFor(
-        trace,
-        alive.map((entry) => entry.slot!),
-      );
-      const { ids, error } = runPlan(plan, trace, this.#native!.steps);
+      const wanted = alive.map((entry) => entry.slot!);
+      const { ids, error } = this.#compute(trace, wanted);
       alive.forEach((entry, index) => {
         entry.id = ids[index] ?? NO_HANDLE;
         entry.producer = undefined;

@@ -1,5 +1,7 @@
-// Turns a trace into a program: a list of instructions over numbered slots, which the passes then improve.
-import { FIXED, floatCount, type Step, type Template } from './template.js';
+// Turns a trace into a program: a list of instructions over numbered slots, which the passes then improve. Traces of
+// one structure share a program, so a pass may look only at the forms of their calls.
+import { FIXED } from './form.js';
+import type { Template } from './template.js';
 import { ACCESS, SOURCE, type Access, type Trace } from './trace.js';
 
 /** One kernel call of the trace. */
@@ -10,10 +12,13 @@ export interface Call {
 }
 
 export interface Instruction {
-  readonly step: Step;
+  /** Its place among the steps of the trace's calls. */
+  readonly place: number;
   readonly call: Call;
   readonly inputs: readonly number[];
   readonly outputs: readonly number[];
+  /** The inputs whose memory any of the outputs could take. */
+  readonly overwritable: readonly number[];
   /** Per output, the slot whose memory it takes if nothing else holds that, or {@link NO_DONOR}. */
   donors: number[];
   /** The slots that are emptied after it. */
@@ -27,8 +32,7 @@ export interface Program {
   instructions: Instruction[];
   /** Those from here on overwrite what a failure would have to give back. */
   firstCommit: number;
-  /** Per slot, its {@link floatCount}. */
-  readonly sizes: number[];
+  readonly slotCount: number;
   /** Per tensor from outside. */
   readonly access: readonly Access[];
   /** The first slot that an instruction fills. */
@@ -40,33 +44,39 @@ function lower(trace: Trace, access: readonly Access[], wanted: readonly number[
   const { templates, operands, sources, pending, tensors, floats, ints } = trace;
   const firstMade = tensors.length + floats.length + ints.length;
   const next = [0, tensors.length, tensors.length + floats.length];
-  const slotOf = sources.map((source) => (source === SOURCE.call ? NaN : next[source]!++));
-  const sizes = new Array<number>(firstMade).fill(NaN);
+  const slotOf = sources.map((source) => (source === SOURCE.call ? -1 : next[source]!++));
+  let slotCount = firstMade;
   const instructions: Instruction[] = [];
 
   let [operand, result] = [0, 0];
   for (const template of templates) {
-    const { inputCount, values } = template;
-    const slots = new Array<number>(values.length);
+    const { inputCount, parameters, steps, results } = template.form;
+    const slots = new Array<number>(template.values.length);
     const call = { template, slots };
-    for (let value = 0; value < inputCount; value++) {
-      sizes[(slots[value] = slotOf[operands[operand++]!]!)] = floatCount(values[value]!);
+    const slotsOf = (values: readonly number[]) => values.map((value) => (value === FIXED ? FIXED : slots[value]!));
+    for (let value = 0; value < inputCount; value++) slots[value] = slotOf[operands[operand++]!]!;
+    for (const { value } of parameters) slots[value] = slotOf[operands[operand++]!]!;
+    for (const step of steps) {
+      for (const value of step.outputs) slots[value] = slotCount++;
+      instructions.push({
+        place: instructions.length,
+        call,
+        inputs: slotsOf(step.inputs),
+        outputs: slotsOf(step.outputs),
+        overwritable: slotsOf(step.overwritable),
+        donors: step.outputs.map(() => NO_DONOR),
+        freed: [],
+      });
     }
-    for (const { value } of template.parameters) slots[value] = slotOf[operands[operand++]!]!;
-    for (const step of template.steps) {
-      const inputs = step.inputs.map((value) => (value === FIXED ? FIXED : slots[value]!));
-      const outputs = step.outputs.map((value) => (slots[value] = sizes.push(floatCount(values[value]!)) - 1));
-      instructions.push({ step, call, inputs, outputs, donors: outputs.map(() => NO_DONOR), freed: [] });
-    }
-    for (const value of template.results) if (value >= inputCount) slotOf[pending[result++]!.slot!] = slots[value]!;
+    for (const value of results) if (value >= inputCount) slotOf[pending[result++]!.slot!] = slots[value]!;
   }
   const firstCommit = instructions.length;
-  return { instructions, firstCommit, sizes, access, firstMade, wanted: wanted.map((slot) => slotOf[slot]!) };
+  return { instructions, firstCommit, slotCount, access, firstMade, wanted: wanted.map((slot) => slotOf[slot]!) };
 }
 
 /** An op without outputs is there for its effect on a resource, which a later op of the same call reads. */
 function dropDeadOps(program: Program): void {
-  const isNeeded = new Uint8Array(program.sizes.length);
+  const isNeeded = new Uint8Array(program.slotCount);
   for (const slot of program.wanted) isNeeded[slot] = 1;
   const kept: Instruction[] = [];
   for (let index = program.instructions.length - 1; index >= 0; index--) {
@@ -84,17 +94,15 @@ function dropDeadOps(program: Program): void {
  * else has succeeded. One whose result the program goes on to use stays where it is, and writes to new memory.
  */
 function deferUpdates(program: Program): void {
-  const { instructions, sizes, access } = program;
-  const isRead = new Uint8Array(sizes.length);
+  const { instructions, slotCount, access } = program;
+  const isRead = new Uint8Array(slotCount);
   for (const { inputs } of instructions) for (const slot of inputs) if (slot !== FIXED) isRead[slot] = 1;
   const early: Instruction[] = [];
   const updates: Instruction[] = [];
   for (const instruction of instructions) {
-    const { step, inputs, outputs } = instruction;
+    const { overwritable, outputs } = instruction;
     const isUpdate =
-      step.overwrites &&
-      inputs.some((slot) => access[slot] === ACCESS.replace && sizes[slot] === sizes[outputs[0]!]) &&
-      !outputs.some((slot) => isRead[slot]);
+      overwritable.some((slot) => access[slot] === ACCESS.replace) && !outputs.some((slot) => isRead[slot]);
     (isUpdate ? updates : early).push(instruction);
   }
   program.instructions = early.concat(updates);
@@ -102,8 +110,8 @@ function deferUpdates(program: Program): void {
 }
 
 /** Frees each slot after its last use, or hands its memory to an output of that instruction. */
-function planBuffers({ instructions, firstCommit, sizes, access, firstMade, wanted }: Program): void {
-  const lastUse = new Int32Array(sizes.length).fill(-1);
+function planBuffers({ instructions, firstCommit, slotCount, access, firstMade, wanted }: Program): void {
+  const lastUse = new Int32Array(slotCount).fill(-1);
   const endOfCall = new Int32Array(instructions.length);
   for (let index = instructions.length - 1; index >= 0; index--) {
     const { inputs, outputs, call } = instructions[index]!;
@@ -113,18 +121,17 @@ function planBuffers({ instructions, firstCommit, sizes, access, firstMade, want
   }
   for (const slot of wanted) lastUse[slot] = -1;
 
-  for (let slot = 0; slot < sizes.length; slot++) {
+  for (let slot = 0; slot < slotCount; slot++) {
     const index = lastUse[slot]!;
     const isSpent =
       slot >= firstMade || access[slot] === ACCESS.consume || (access[slot] === ACCESS.replace && index >= firstCommit);
     if (index < 0 || !isSpent) continue;
-    const { step, call, inputs, outputs, donors, freed } = instructions[index]!;
-    const fits = (output: number, position: number) => donors[position] === NO_DONOR && sizes[output] === sizes[slot];
-    const heir = step.overwrites && inputs.includes(slot) ? outputs.findIndex(fits) : -1;
+    const { call, overwritable, donors, freed } = instructions[index]!;
+    const heir = overwritable.includes(slot) ? donors.indexOf(NO_DONOR) : -1;
     if (heir >= 0) donors[heir] = slot;
     // A call's inputs last as long as it does, so that if it fails it can be made again for its own account of why.
     const lasts =
-      heir < 0 && endOfCall[index] !== index && call.slots.lastIndexOf(slot, call.template.inputCount - 1) >= 0;
+      heir < 0 && endOfCall[index] !== index && call.slots.slice(0, call.template.form.inputCount).includes(slot);
     (lasts ? instructions[endOfCall[index]!]!.freed : freed).push(slot);
   }
 }

@@ -1,12 +1,11 @@
-// Keeps the programs of recent traces, by their structure.
-import type { Plan } from './encode.js';
+// Keeps the encoded programs of recent traces, by their structure.
 
-/** What makes two traces the same: their calls, how those are wired, and what is to become of each tensor. */
+/** What makes two traces the same: the forms of their calls, how those are wired, and what is to become of each tensor. */
 export type Structure = readonly (readonly number[])[];
 
 interface Entry {
   readonly structure: Structure;
-  readonly plan: Plan;
+  readonly plan: Int32Array;
 }
 
 function isSame(a: Structure, b: Structure): boolean {
@@ -19,18 +18,18 @@ function isSame(a: Structure, b: Structure): boolean {
 }
 
 export class PlanCache {
-  /** The most recently used first. Traces that differ mostly do so in their first calls, so a search is short. */
+  /** The most recently used first.  */
   readonly #entries: Entry[] = [];
 
   constructor(private readonly capacity: number) {}
 
-  find(structure: Structure): Plan | undefined {
+  find(structure: Structure): Int32Array | undefined {
     const index = this.#entries.findIndex((entry) => isSame(entry.structure, structure));
     if (index > 0) this.#entries.unshift(...this.#entries.splice(index, 1));
     return index < 0 ? undefined : this.#entries[0]!.plan;
   }
 
-  add(structure: Structure, plan: Plan): void {
+  add(structure: Structure, plan: Int32Array): void {
     if (this.#entries.unshift({ structure, plan }) > this.capacity) this.#entries.pop();
   }
 

@@ -7,8 +7,8 @@ import { FulgurError, messageOf } from '../base/errors.js';
 import { withDispatch } from '../engine/dispatch-state.js';
 import { executeKernel } from '../engine/dispatch.js';
 import { scoped } from '../engine/ownership.js';
-import type { Plan } from './encode.js';
-import type { Call } from './passes.js';
+
+import type { Call, Program } from './passes.js';
 import { namedInputs } from './template.js';
 import type { Trace } from './trace.js';
 
@@ -23,9 +23,9 @@ const hasCode = (error: unknown, code: string): boolean => error instanceof Fulg
 
 /** What the call throws when it is made at once: an op may know more about its failure than native code does. */
 function ownAccountOf({ template, slots }: Call, tensorIn: (value: number) => tf.Tensor): unknown {
-  const inputs = slots.slice(0, template.inputCount).map((_, value) => tensorIn(value));
+  const inputs = slots.slice(0, template.form.inputCount).map((_, value) => tensorIn(value));
   const attrs = { ...template.attrs };
-  for (const { name, value } of template.parameters) attrs[name] = tensorIn(value).dataSync()[0]!;
+  for (const { name, value } of template.form.parameters) attrs[name] = tensorIn(value).dataSync()[0]!;
   try {
     withDispatch('executor', undefined, () =>
       executeKernel(template.kernel, namedInputs(template.inputNames, inputs), attrs),
@@ -37,9 +37,9 @@ function ownAccountOf({ template, slots }: Call, tensorIn: (value: number) => tf
 }
 
 function causeOf(storage: Storage, call: Call, { error, slots: ids }: Required<ProgramOutcome>['failure']): unknown {
-  const { kernel, values, inputCount } = call.template;
+  const { kernel, values, form } = call.template;
   const idOf = (value: number): number => ids[call.slots[value]!]!;
-  const inputs = values.slice(0, inputCount);
+  const inputs = values.slice(0, form.inputCount);
   const made = new Map<number, tf.Tensor>();
   const tensorIn = (value: number): tf.Tensor => {
     const id = idOf(value);
@@ -71,15 +71,19 @@ function lateError(cause: unknown): Error {
     : new FulgurError('LAZY_OP_FAILED', message, { cause });
 }
 
-export function runPlan({ code, calls }: Plan, trace: Trace, steps: External<'steps'>): Outcome {
+/** `decoded` gives the program that `code` was made from, which only a failure needs. */
+export function runProgram(code: Int32Array, trace: Trace, steps: External<'steps'>, decoded: () => Program): Outcome {
   const { storage, tensors, floats, ints } = trace;
   const inputIds = new Int32Array(tensors.length);
   for (let index = 0; index < tensors.length; index++) inputIds[index] = storage.tensorMap.get(tensors[index]!).id;
+  const stepIds: number[] = [];
+  for (const template of trace.templates) for (const id of template.stepIds) stepIds.push(id);
   let outcome: ProgramOutcome;
   try {
     outcome = (storage.binding as Addon).runProgram(
       steps,
       code,
+      new Int32Array(stepIds),
       inputIds,
       new Float32Array(floats),
       new Int32Array(ints),
@@ -88,5 +92,7 @@ export function runPlan({ code, calls }: Plan, trace: Trace, steps: External<'st
     return { ids: [], error: lateError(error) };
   }
   const { ids, failure } = outcome;
-  return failure ? { ids, error: lateError(causeOf(storage, calls[failure.instruction]!, failure)) } : outcome;
+  if (!failure) return outcome;
+  const { call } = decoded().instructions[failure.instruction]!;
+  return { ids, error: lateError(causeOf(storage, call, failure)) };
 }

@@ -66,7 +66,7 @@ export class TemplateCache {
   #lessons = 0;
   #bytes = 0;
 
-  /** The node for a kernel, from which {@link TrieNode.withInput} and then {@link withAttrs} lead to a call's. */
+  /** The node for a kernel, from which {@link withAttrs} and then {@link TrieNode.withInput} lead to a call's. */
   start(kernel: string): TrieNode {
     return this.#root.child(kernel);
   }
@@ -93,9 +93,9 @@ export function withAttrs(
   attrs: tf.NamedAttrMap | undefined,
   parameters?: readonly string[],
 ): TrieNode | undefined {
-  let node: TrieNode | undefined = from.child(END);
+  let node: TrieNode | undefined = from;
   for (const name in attrs) {
     node &&= parameters?.includes(name) ? node.child(name).child(PARAMETER) : descend(node.child(name), attrs[name]);
   }
-  return node;
+  return node?.child(END);
 }

@@ -16,6 +16,7 @@ import { sameShape, sizeOf } from '../base/shapes.js';
 import { executeKernel } from '../engine/dispatch.js';
 import { scoped } from '../engine/ownership.js';
 import { snapshot } from '../engine/tape.js';
+import { FIXED, formOf, type Form, type Step } from './form.js';
 import { outputTypes } from './op-types.js';
 
 export interface ValueType {
@@ -23,34 +24,16 @@ export interface ValueType {
   readonly dtype: number;
 }
 
-/** One native op. Its inputs and outputs are numbers of the template's values. */
-export interface Step {
-  /** Its place in the addon's list of steps. */
-  readonly id: number;
-  /** {@link FIXED} stands for a constant, and for an input that was left out. */
-  readonly inputs: readonly number[];
-  readonly outputs: readonly number[];
-  /** Whether an output may take the memory of an input of its size. */
-  readonly overwrites: boolean;
-}
-
-export const FIXED = -1;
-
 /** A kernel call with these attributes, on inputs of these shapes and types. */
 export interface Template {
-  readonly id: number;
+  readonly form: Form;
+  /** Per step of the form, its place in the addon's list of steps. */
+  readonly stepIds: readonly number[];
   readonly kernel: string;
   readonly attrs: tf.NamedAttrMap | undefined;
   /** The names of the inputs given, or undefined where the kernel takes an array. */
   readonly inputNames: readonly string[] | undefined;
-  /** Its first values are the inputs. */
-  readonly inputCount: number;
-  /** Attributes that reach the ops as scalars, so that each call brings its own. */
-  readonly parameters: readonly { readonly name: string; readonly value: number }[];
   readonly values: readonly ValueType[];
-  readonly steps: readonly Step[];
-  /** A result that is one of the inputs merely aliases it. */
-  readonly results: readonly number[];
   readonly returnsArray: boolean;
   /** The size of its constants. */
   readonly bytes: number;
@@ -94,6 +77,7 @@ export function namedInputs(names: readonly string[] | undefined, tensors: tf.Te
 class Planner {
   readonly values: ValueType[] = [];
   readonly steps: Step[] = [];
+  readonly stepIds: number[] = [];
   readonly parameters: { name: string; value: number }[] = [];
   bytes = 0;
   /** Why the kernel cannot be recorded, once that is known. */
@@ -149,12 +133,15 @@ class Planner {
         );
     const planned = types && this.addon.planOp(op, attrs, inputIds, types, this.nativeSteps);
     if (!planned) this.#stop(NO_SHAPE_RULE);
-    this.steps.push({
-      id: planned.step,
-      inputs: inputs.map((input) => input?.value ?? FIXED),
-      outputs: planned.outputs.map((handle) => this.#addValue(handle)),
-      overwrites: planned.overwrites,
-    });
+    const step = { inputs: [] as number[], outputs: [] as number[], overwritable: [] as number[] };
+    const size = planned.overwrites ? sizeOf(planned.outputs[0]!.shape) : undefined;
+    for (const input of inputs) {
+      step.inputs.push(input ? input.value : FIXED);
+      if (input && input.value !== FIXED && sizeOf(input.shape) === size) step.overwritable.push(input.value);
+    }
+    for (const handle of planned.outputs) step.outputs.push(this.#addValue(handle));
+    this.steps.push(step);
+    this.stepIds.push(planned.step);
     return planned.outputs;
   }
 
@@ -183,7 +170,20 @@ class Planner {
   }
 }
 
-let nextId = 0;
+let planner: Planner;
+let planningBinding: Binding | undefined;
+
+/** Made once, since a binding of a new class each time would undo V8's work on every kernel. */
+function bindingOver(addon: Addon): Binding {
+  // Kernels also ask it for constants, such as the numbers of types.
+  return (planningBinding ??= {
+    ...addon,
+    createTensor: (shape, dtype, data) => planner.createTensor(shape, dtype, data),
+    deleteTensor: (id) => planner.deleteTensor(id),
+    tensorDataSync: () => planner.tensorDataSync(),
+    executeOp: (op, attrs, inputIds, count) => planner.executeOp(op, attrs, inputIds, count),
+  });
+}
 
 /** A template, or why there can be none. A call that is wrong gets none, so that it runs at once, and throws. */
 export function makeTemplate(storage: Storage, nativeSteps: External<'steps'>, call: Call): Template | string {
@@ -195,16 +195,10 @@ export function makeTemplate(storage: Storage, nativeSteps: External<'steps'>, c
   const names = Object.keys(call.inputs).filter((name) => call.inputs[name]);
   const inputNames = Array.isArray(call.inputs) ? undefined : names;
 
-  const planner = new Planner(addon, nativeSteps, parameterNames);
+  planner = new Planner(addon, nativeSteps, parameterNames);
   let results: number[] = [];
   let returnsArray = false;
-  // Kernels also ask the binding for constants, such as the numbers of types.
-  storage.binding = Object.assign(Object.create(addon) as Binding, {
-    createTensor: planner.createTensor.bind(planner),
-    deleteTensor: planner.deleteTensor.bind(planner),
-    tensorDataSync: planner.tensorDataSync.bind(planner),
-    executeOp: planner.executeOp.bind(planner),
-  });
+  storage.binding = bindingOver(addon);
   try {
     scoped(() => {
       const placeholders = names.map((name) => {
@@ -222,26 +216,11 @@ export function makeTemplate(storage: Storage, nativeSteps: External<'steps'>, c
     storage.binding = addon;
   }
 
-  const { obstacle, values, steps, parameters, bytes } = planner;
+  const { obstacle, values, steps, stepIds, parameters, bytes } = planner;
   if (obstacle) return obstacle;
   if (!parameterNames.every((name) => parameters.some((parameter) => parameter.name === name))) {
     return 'computes with its attributes in JavaScript';
   }
-  const inputCount = names.length;
-  return {
-    id: nextId++,
-    kernel,
-    attrs: snapshot(attrs),
-    inputNames,
-    inputCount,
-    parameters,
-    values,
-    steps,
-    results,
-    returnsArray,
-    bytes,
-  };
+  const form = formOf({ inputCount: names.length, parameters, steps, results });
+  return { form, stepIds, kernel, attrs: snapshot(attrs), inputNames, values, returnsArray, bytes };
 }
-
-/** The number of float32 values, by which outputs and inputs can trade memory, or NaN for another type. */
-export const floatCount = ({ shape, dtype }: ValueType): number => (dtype === TF_TYPE.float32 ? sizeOf(shape) : NaN);

@@ -37,12 +37,13 @@ export class Trace implements Producer {
 
   /** Notes a call and gives its results. `tensors` and `entries` are its inputs, none pending in another trace. */
   append(template: Template, tensors: tf.Tensor[], entries: Entry[], attrs: tf.NamedAttrMap | undefined): KernelResult {
-    const { inputCount, results, values } = template;
-    if (template.steps.length > 0) {
+    const { form, values } = template;
+    const { inputCount, parameters, results } = form;
+    if (form.steps.length > 0) {
       this.templates.push(template);
       for (let i = 0; i < entries.length; i++) this.operands.push(this.#slotOf(tensors[i]!, entries[i]!));
-      for (let i = 0; i < template.parameters.length; i++) {
-        const { name, value } = template.parameters[i]!;
+      for (let i = 0; i < parameters.length; i++) {
+        const { name, value } = parameters[i]!;
         this.operands.push(this.#scalarSlot(values[value]!.dtype, attrs![name] as number));
       }
     }
