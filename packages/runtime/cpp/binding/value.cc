@@ -14,6 +14,9 @@ constexpr std::size_t kAlignment = 64;
 // Larger allocations come from TensorFlow, so that its ops and Fulgur's kernels reuse each other's pages.
 constexpr std::size_t kLargestFromMalloc = 4096;
 
+// TensorFlow takes smaller ones from malloc in turn, among the process's other data.
+constexpr std::size_t kSmallestPooled = 256 << 10;
+
 Value holding(Type type, Shape shape, std::shared_ptr<Allocation> allocation) {
   char* data = allocation->data;
   return {type, std::move(shape), std::move(allocation), data};
@@ -65,8 +68,11 @@ std::shared_ptr<Allocation> allocate(std::size_t bytes) {
   }
   const Index length = bytes;
   tf::Owned<tf::Tensor> tensor(tf::TF_AllocateTensor(Type::uint8, &length, 1, bytes));
-  if (tensor && tf::TF_TensorData(tensor.get())) return allocationOf(std::move(tensor));
-  throw OutOfMemory(std::to_string(bytes) + " more bytes could not be allocated.");
+  if (!tensor || !tf::TF_TensorData(tensor.get())) {
+    throw OutOfMemory(std::to_string(bytes) + " more bytes could not be allocated.");
+  }
+  if (bytes >= kSmallestPooled) preferHugePages(tf::TF_TensorData(tensor.get()), bytes);
+  return allocationOf(std::move(tensor));
 }
 
 Value Value::uninitialized(Type type, Shape shape) {

@@ -75,7 +75,7 @@ function lateError(cause: unknown): Error {
 export function runProgram(code: Int32Array, trace: Trace, steps: External<'steps'>, decoded: () => Program): Outcome {
   const { storage, tensors, floats, ints } = trace;
   const inputIds = new Int32Array(tensors.length);
-  for (let index = 0; index < tensors.length; index++) inputIds[index] = storage.tensorMap.get(tensors[index]!).id;
+  for (let index = 0; index < tensors.length; index++) inputIds[index] = tensors[index]!.entry.id;
   const stepIds: number[] = [];
   for (const template of trace.templates) for (const id of template.stepIds) stepIds.push(id);
   let outcome: ProgramOutcome;

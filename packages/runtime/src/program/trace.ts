@@ -13,14 +13,23 @@ export const ACCESS = { read: 0, consume: 1, replace: 2 } as const;
 
 export type Access = (typeof ACCESS)[keyof typeof ACCESS];
 
+/** A buffer from outside that the calls use. */
+interface Input {
+  readonly entry: Entry;
+  readonly dataId: object;
+  readonly slot: number;
+  /** How many undos have borrowed it since its first use. */
+  borrowings: number;
+}
+
 export class Trace implements Producer {
   readonly templates: Template[] = [];
   /** Per call, the slots of its inputs and then of its parameters. Its results take the next free slots. */
   readonly operands: number[] = [];
   /** Per slot, its {@link SOURCE}. */
   readonly sources: number[] = [];
-  /** The data ids of the tensors that come from outside, each with one reference that the trace owns. */
-  readonly tensors: object[] = [];
+  /** The tensors that come from outside, each with one reference that the trace owns. */
+  readonly tensors: Input[] = [];
   /** Numbers from JavaScript, which reach a program as two vectors. */
   readonly floats: number[] = [];
   readonly ints: number[] = [];
@@ -28,7 +37,7 @@ export class Trace implements Producer {
   /** Called, latest first, if an op fails. */
   readonly undos: ((isOfFailedStep: (tensor: tf.Tensor) => boolean) => void)[] = [];
   readonly #borrowed: object[] = [];
-  readonly #slots = new Map<Entry, number>();
+  readonly #inputs = new Map<Entry, Input>();
 
   constructor(
     readonly storage: Storage,
@@ -60,19 +69,21 @@ export class Trace implements Producer {
 
   /** Keeps a buffer until the trace has run. */
   borrow(dataId: object): void {
-    this.storage.tensorMap.get(dataId).refCount++;
+    const entry = this.storage.tensorMap.get(dataId);
+    entry.refCount++;
     this.#borrowed.push(dataId);
+    const input = this.#inputs.get(entry);
+    if (input) input.borrowings++;
   }
 
   /** Per tensor from outside, what its remaining holders allow. */
   access(): Access[] {
-    const borrowings = new Map<object, number>();
-    for (const dataId of this.#borrowed) borrowings.set(dataId, (borrowings.get(dataId) ?? 0) + 1);
-    return this.tensors.map((dataId) => {
-      const borrowed = borrowings.get(dataId) ?? 0;
-      if (this.storage.tensorMap.get(dataId).refCount > 1 + borrowed) return ACCESS.read;
-      return borrowed > 0 ? ACCESS.replace : ACCESS.consume;
-    });
+    const access: Access[] = [];
+    for (const { entry, borrowings } of this.tensors) {
+      const hasOtherHolders = entry.refCount > 1 + borrowings;
+      access.push(hasOtherHolders ? ACCESS.read : borrowings > 0 ? ACCESS.replace : ACCESS.consume);
+    }
+    return access;
   }
 
   undo(): void {
@@ -81,7 +92,7 @@ export class Trace implements Producer {
   }
 
   release(): void {
-    for (const dataId of this.tensors) release(this.storage, dataId);
+    for (const { dataId } of this.tensors) release(this.storage, dataId);
     for (const dataId of this.#borrowed) release(this.storage, dataId);
   }
 
@@ -92,21 +103,22 @@ export class Trace implements Producer {
 
   #slotOf(tensor: tf.Tensor, entry: Entry): number {
     if (entry.producer) return entry.slot!;
-    let slot = this.#slots.get(entry);
-    if (slot === undefined) this.#slots.set(entry, (slot = this.#newSlot(tensor, entry)));
-    return slot;
+    let input = this.#inputs.get(entry);
+    if (!input) this.#inputs.set(entry, (input = this.#newInput(tensor, entry)));
+    return input.slot;
   }
 
-  #newSlot(tensor: tf.Tensor, entry: Entry): number {
+  #newInput(tensor: tf.Tensor, entry: Entry): Input {
     const { values, dtype } = entry;
-    if (values && entry.shape.length === 0 && (dtype === TF_TYPE.float32 || dtype === TF_TYPE.int32)) {
-      return this.#scalarSlot(dtype, values[0] as number);
-    }
+    const isNumber = values && entry.shape.length === 0 && (dtype === TF_TYPE.float32 || dtype === TF_TYPE.int32);
     // An eager op would take the values now, before their array can change.
-    if (values) this.storage.getInputTensorIds([tensor]);
+    if (values && !isNumber) this.storage.getInputTensorIds([tensor]);
+    const slot = isNumber ? this.#scalarSlot(dtype, values[0] as number) : this.sources.push(SOURCE.tensor) - 1;
+    const input = { entry, dataId: tensor.dataId, slot, borrowings: 0 };
+    if (isNumber) return input;
     entry.refCount++;
-    this.tensors.push(tensor.dataId);
-    return this.sources.push(SOURCE.tensor) - 1;
+    this.tensors.push(input);
+    return input;
   }
 
   #scalarSlot(dtype: number, value: number): number {

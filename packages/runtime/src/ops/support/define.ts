@@ -111,8 +111,10 @@ export function withRoutes<T>(routes: readonly RouteName[], fn: () => T, listene
   }
 }
 
+const OWN_KERNELS_LOADED = 'instructionSet' in loadRuntime().ownOps;
+
 const hasOwnKernels = (): boolean =>
-  allowed.includes('own') && nativeBackend()?.isUsingGpuDevice === false && 'instructionSet' in loadRuntime().ownOps;
+  OWN_KERNELS_LOADED && allowed.includes('own') && nativeBackend()?.isUsingGpuDevice === false;
 
 const isFloat = ({ dtype }: Operand): boolean => dtype === 'float32' || dtype === TF_TYPE.float32;
 
@@ -133,9 +135,9 @@ export function chooseRoute(
   inputs: tf.NamedTensorMap,
   attrs: unknown,
 ): Definition['routes'][number] | undefined {
-  if (!nativeBackend()) return undefined;
   for (const route of definition.routes) {
-    const isOffered = route.name === 'own' ? isOfferedToOwn(definition, inputs) : allowed.includes(route.name);
+    const isOffered =
+      route.name === 'own' ? isOfferedToOwn(definition, inputs) : nativeBackend() && allowed.includes(route.name);
     if (isOffered && (route.supports?.(inputs, attrs) ?? true)) return route;
   }
   return undefined;
