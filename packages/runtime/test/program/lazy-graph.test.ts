@@ -216,10 +216,10 @@ describeNative('LazyGraph', () => {
     }
   });
 
-  it('runs nothing early while shapes keep changing', () =>
+  it('runs nothing early, and plans once, while only sizes change', () =>
     withGraph((graph) => {
       expectEagerBits(graph, (round) => chain(chain(tf.ones([round + 1]))), 20);
-      expect(graph.stats).to.deep.include({ graphRuns: 20, earlyRuns: {} });
+      expect(graph.stats).to.deep.include({ graphRuns: 20, graphsCompiled: 1, earlyRuns: {} });
     }));
 
   it('keeps no more programs than it may', () => {
@@ -229,7 +229,8 @@ describeNative('LazyGraph', () => {
     ]) {
       withGraph(
         (graph) => {
-          expectEagerBits(graph, (round) => chain(tf.ones([1 + (round % 3)])), 12);
+          const chains = (count) => (count === 0 ? tf.ones([2]) : chain(chains(count - 1)));
+          expectEagerBits(graph, (round) => chains(1 + (round % 3)), 12);
           expect(graph.stats).to.include({ graphsCompiled });
         },
         { maxGraphs },
