@@ -131,7 +131,7 @@ export class Fabric extends FabricStep {
     });
   }
 
-  /** Waits for checkpoints being written, finalizes the loggers and frees compiled graphs. The Fabric stays usable. */
+  /** Waits for checkpoints being written, finalizes the loggers and frees planned programs. The Fabric stays usable. */
   async teardown(status: RunStatus = 'success'): Promise<void> {
     try {
       await this.strategy.checkpointIO.teardown();

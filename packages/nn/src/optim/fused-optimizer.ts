@@ -32,7 +32,7 @@ export abstract class FusedOptimizer<Options extends DescentOptions, State exten
 
   /**
    * The numbers as tensors, made once for a group's parameters. They are shared by name, never because two values
-   * happen to be equal, so that every step records the same graph.
+   * happen to be equal, so that every step records the same program.
    */
   protected scalars<Numbers extends Record<string, number | undefined>>(
     group: Options,

@@ -1,4 +1,4 @@
-// The functions that JavaScript calls. `Addon` in src/backend/binding.ts describes each.
+// The functions that JavaScript calls. `Addon` in src/backend/binding.ts describes them.
 #include <algorithm>
 #include <cstring>
 #include <deque>
@@ -132,7 +132,7 @@ napi_value open(const Request& r) {
 
 napi_value loadKernels(const Request& r) {
   const Library& library = openKernels(r.toString(r[0]));
-  for (const Kernel& kernel : library.kernels) r.state.kernels["Fulgur" + kernel.name] = &kernel;
+  for (const Kernel& kernel : library.kernels) r.state.kernels[r.toString(r[1]) + kernel.name] = &kernel;
   const napi_value facts = r.object({});
   for (const auto& [name, value] : library.facts) r.set(facts, name.c_str(), r.number(value));
   return facts;

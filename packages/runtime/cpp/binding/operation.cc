@@ -60,6 +60,19 @@ const Value& required(const Value* input) {
   return *input;
 }
 
+// The commonest op, for which asking TensorFlow takes longer than running it. Anything unusual is left to TensorFlow.
+std::optional<Shape> shapeOfReshape(const Inputs& inputs) {
+  const Value& sizes = required(inputs.at(1));
+  if (!sizes.data || sizes.type != Type::int32 || sizes.shape.size() != 1) return std::nullopt;
+  const auto* first = reinterpret_cast<const std::int32_t*>(sizes.data);
+  Shape shape(first, first + sizes.shape[0]);
+  const Index size = sizeOf(required(inputs[0]).shape);
+  const auto open = std::find(shape.begin(), shape.end(), -1);
+  if (open != shape.end() && sizeOf(shape) < 0) *open = size / -sizeOf(shape);
+  const bool fits = std::all_of(shape.begin(), shape.end(), [](Index length) { return length > 0; });
+  return fits && sizeOf(shape) == size ? std::optional(shape) : std::nullopt;
+}
+
 }  // namespace
 
 void Executor::run(const Operation& operation, const Inputs& inputs, std::vector<Value>& outputs) {
@@ -75,6 +88,8 @@ void Executor::run(const Operation& operation, const Inputs& inputs, std::vector
 
 std::optional<std::vector<Shape>> Executor::shapesOf(const Operation& operation, const Inputs& inputs,
                                                      int outputCount) {
+  if (const auto shape = operation.name == "Reshape" ? shapeOfReshape(inputs) : std::nullopt)
+    return std::vector<Shape>{*shape};
   if (!operation.kernel) return inferShapes(operation, inputs, outputCount);
   std::vector<Value> outputs(outputCount);
   runKernel(operation, inputs, outputs, true);

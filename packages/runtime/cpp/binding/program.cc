@@ -1,5 +1,8 @@
 #include "program.h"
 
+#include <algorithm>
+#include <utility>
+
 namespace fulgur {
 
 Program::Program(const std::vector<const Step*>& steps, const std::int32_t* code, std::size_t length) {
@@ -12,7 +15,8 @@ Program::Program(const std::vector<const Step*>& steps, const std::int32_t* code
   const auto next = [&] { return take(1)[0]; };
 
   slots_.resize(next());
-  access_ = take(next());
+  consumed_ = take(next());
+  replaced_ = take(next());
   wanted_ = take(next());
   firstCommit_ = next();
   while (code != end) {
@@ -23,34 +27,45 @@ Program::Program(const std::vector<const Step*>& steps, const std::int32_t* code
 }
 
 std::vector<Value> Program::run(Executor& executor, const std::vector<Value*>& inputs, std::vector<Value> scalars) {
-  if (inputs.size() != access_.count) throw std::invalid_argument("The program takes another number of tensors.");
-  std::size_t slot = 0;
-  for (Value* input : inputs) {
-    slots_.at(slot) = Access(access_[slot]) == Access::kRead ? *input : std::move(*input);
-    slot++;
+  if (inputs.size() + scalars.size() > slots_.size()) throw std::invalid_argument("The program has too few slots.");
+  const auto firstScalar = std::transform(inputs.begin(), inputs.end(), slots_.begin(), [](Value* it) { return *it; });
+  std::move(scalars.begin(), scalars.end(), firstScalar);
+  std::vector<Value> results(wanted_.count);
+  for (const Slots& taken : {consumed_, replaced_}) {
+    for (const int slot : taken) *inputs.at(slot) = {};
   }
-  for (Value& scalar : scalars) slots_.at(slot++) = std::move(scalar);
+  const auto giveBack = [&] {
+    for (const int slot : replaced_) *inputs[slot] = std::move(slots_[slot]);
+  };
 
+  try {
+    compute(executor);
+    if (!failure) commit(executor);
+  } catch (...) {
+    giveBack();
+    throw;
+  }
+  if (failure) giveBack();
+  std::transform(wanted_.begin(), wanted_.end(), results.begin(), [&](int slot) { return slots_.at(slot); });
+  return results;
+}
+
+// What does not depend on a failure still runs, unless memory is short: TensorFlow waits long for each allocation.
+void Program::compute(Executor& executor) {
   for (std::size_t index = 0; index < firstCommit_; index++) {
     const Instruction& instruction = instructions_.at(index);
     try {
       if (gatherInputs(instruction)) execute(executor, instruction, makeRoom(instruction));
+    } catch (const OutOfMemory&) {
+      return noteFailure(index);
     } catch (...) {
       noteFailure(index);
     }
     free(instruction);
   }
-  if (!failure) commit(executor);
-
-  for (slot = 0; failure && slot < inputs.size(); slot++) {
-    if (Access(access_[slot]) == Access::kReplace) *inputs[slot] = slots_[slot];
-  }
-  std::vector<Value> results;
-  for (const int wanted : wanted_) results.push_back(slots_.at(wanted));
-  return results;
 }
 
-// Every allocation comes before the first overwrite.
+// Every tensor's allocation comes before the first overwrite.
 void Program::commit(Executor& executor) {
   std::vector<std::vector<Value>> outputs;
   for (std::size_t index = firstCommit_; index < instructions_.size(); index++) {

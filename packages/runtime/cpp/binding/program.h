@@ -25,15 +25,6 @@ struct Failure {
   std::vector<Value> slots;
 };
 
-// What a program may do with a tensor from outside.
-enum class Access {
-  kRead,
-  // Nothing else needs it: it is freed, or overwritten, at its last use.
-  kConsume,
-  // It is needed again only if the program fails, so it may be overwritten once nothing can fail.
-  kReplace,
-};
-
 class Program {
  public:
   Program(const std::vector<const Step*>& steps, const std::int32_t* code, std::size_t length);
@@ -66,9 +57,11 @@ class Program {
   void execute(Executor& executor, const Instruction& instruction, std::vector<Value> outputs);
   void free(const Instruction& instruction);
   void noteFailure(std::size_t instruction);
+  void compute(Executor& executor);
   void commit(Executor& executor);
 
-  Slots access_, wanted_;
+  // Inputs that nothing else needs, and inputs that are needed again only if the program fails.
+  Slots consumed_, replaced_, wanted_;
   std::vector<Instruction> instructions_;
   // From here on, instructions overwrite what a failure would have to give back.
   std::size_t firstCommit_;

@@ -25,7 +25,7 @@ inline Vec over(Vec a, Vec b) { return a / b; }
 inline Vec negated(Vec x) { return -x; }
 inline Vec itself(Vec x) { return x; }
 
-// An instruction names its loop by its place here, which src/ops/expressions.ts asks for by name.
+// An instruction names its loop by its place here, which src/ops/support/expressions.ts asks for by name.
 const std::vector<Loop> kLoops = [] {
   const std::pair<std::string, Loop> named[] = {
       {"add", binary<plus>},

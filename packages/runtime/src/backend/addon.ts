@@ -4,6 +4,7 @@ import { describeValue, FulgurError, messageOf } from '../base/errors.js';
 import { builtFileIn, libtensorflowIn, PARTS, runnableSets, type InstructionSet } from '../setup/native-files.js';
 import { ATTR_TYPE, TF_TYPE, type Addon } from './binding.js';
 import { nativeError } from './errors.js';
+import { KERNEL_PREFIX } from './native-ops.js';
 
 /** What cpp/binding/addon.cc exports. */
 interface Exports extends Omit<Addon, 'TF_Version' | 'isUsingGpuDevice'> {
@@ -78,7 +79,7 @@ export function loadKernels(addon: Addon, folder: string, wanted: InstructionSet
     if (runnable.length === 0) return { absence: 'they need an x86-64 processor with AVX2.' };
     const instructionSet = runnable.find((set) => existsSync(builtFileIn(folder, set)));
     if (!instructionSet) return NOT_COMPILED;
-    facts = addon.loadKernels(builtFileIn(folder, instructionSet));
+    facts = addon.loadKernels(builtFileIn(folder, instructionSet), KERNEL_PREFIX);
     return { instructionSet };
   } catch (error) {
     return notLoaded(error);

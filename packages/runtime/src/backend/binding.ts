@@ -70,12 +70,12 @@ export interface ProgramOutcome {
   failure?: { error: Error; instruction: number; slots: Int32Array };
 }
 
-/** Fulgur's binding. Its `executeOp` also runs the kernels, by their name after `Fulgur`, and takes -1 for no input. */
+/** Fulgur's binding. Its `executeOp` also runs the kernels, by their name after a prefix, and takes -1 for no input. */
 export interface Addon extends Binding {
   isUsingGpuDevice(): boolean;
   getNumOfTensors(): number;
   /** Gives the facts that the kernels share. */
-  loadKernels(path: string): Record<string, number>;
+  loadKernels(path: string, prefix: string): Record<string, number>;
   /** A tensor without values, for `planOp`. */
   createPlaceholder(shape: readonly number[], dtype: number): number;
   /** A serialized OpDef. */

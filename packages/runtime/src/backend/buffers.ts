@@ -10,6 +10,9 @@ export interface Producer {
   force(cause: string): void;
 }
 
+/** Those that have work pending, and so may count on buffers staying where they are. */
+export const busyProducers = new Set<Producer>();
+
 /** The backend's record of one buffer. It holds JavaScript `values` until their first op, and a native `id` after. */
 export interface Entry {
   shape: number[];

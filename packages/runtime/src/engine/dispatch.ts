@@ -20,8 +20,12 @@ export interface Rewrite<Inputs, Attrs> {
 /** By kernel. The first that applies is used. */
 export const rewrites = new Map<string, readonly Rewrite<unknown, unknown>[]>();
 
-/** The native kernels of tfjs and Fulgur, whose work depends on nothing but their inputs and attributes. */
-export const builtInKernels = new WeakSet<tf.KernelFunc>();
+export const kernelRegistry = {
+  /** The native kernels of tfjs and Fulgur, whose work depends on nothing but their inputs and attributes. */
+  builtIn: new WeakSet<tf.KernelFunc>(),
+  /** How often a kernel has been registered since those. */
+  changes: 0,
+};
 
 const asTensor = (output: tf.TensorInfo): tf.Tensor =>
   'rankType' in output ? (output as tf.Tensor) : engine.makeTensorFromTensorInfo(output);

@@ -59,6 +59,7 @@ interface Family {
   forward: string;
   byInput: string;
   byFilter: string;
+  isDepthwise?: true;
   dataFormat: string;
   own?: { forward: ForwardRoute; byInput: Route<ByInput, ByInputAttrs>; byFilter: Route<ByFilter, ByFilterAttrs> };
 }
@@ -91,6 +92,7 @@ const FAMILIES: Family[] = [
     forward: 'DepthwiseConv2dNative',
     byInput: 'DepthwiseConv2dNativeBackpropInput',
     byFilter: 'DepthwiseConv2dNativeBackpropFilter',
+    isDepthwise: true,
     dataFormat: 'NHWC',
   },
   { forward: 'Conv3D', byInput: 'Conv3DBackpropInputV2', byFilter: 'Conv3DBackpropFilterV2', dataFormat: 'NDHWC' },
@@ -145,6 +147,21 @@ function dilated(family: Family, { x, filter }: ConvInputs, walks: Walk[]): tf.T
       );
 }
 
+/** oneDNN answers a convolution that has nothing to compute with uninitialized memory, in the shape of its input. */
+export const isDegenerate = ({ x, filter }: ConvInputs, { pad }: ConvAttrs): boolean =>
+  x.size === 0 ||
+  filter.size === 0 ||
+  (pad === 'valid' && filter.shape.some((size, axis) => axis < filter.rank - 2 && size > x.shape[axis + 1]!));
+
+/** Zeros, through which the inputs get gradients of zero. */
+const zerosFrom = (inputs: object, shape: number[]): tf.Tensor =>
+  Object.values<tf.Tensor>(inputs as tf.NamedTensorMap).reduce(
+    (zeros, x) => zeros.add(x.flatten().slice(0, 0).sum()),
+    tf.zeros(shape),
+  );
+
+const hasEmpty = (inputs: object): boolean => Object.values(inputs as tf.NamedTensorMap).some((x) => x.size === 0);
+
 function convolve(family: Family, { x, filter }: ConvInputs, attrs: ConvAttrs): tf.Tensor {
   const { strides, pad } = attrs;
   if (attrs.dataFormat === 'NCHW') {
@@ -152,6 +169,10 @@ function convolve(family: Family, { x, filter }: ConvInputs, attrs: ConvAttrs): 
     return callKernel(family.forward, { x: x.transpose([0, 2, 3, 1]), filter }, moved).transpose([0, 3, 1, 2]);
   }
   const walks = walksOf(x.shape, filter.shape, attrs);
+  if (hasEmpty({ x, filter })) {
+    const depth = family.isDepthwise ? sizeOf(filter.shape.slice(-2)) : filter.shape.at(-1)!;
+    return zerosFrom({ x, filter }, [x.shape[0], ...walks.map(({ stops }) => stops), depth]);
+  }
   if (!allOnes(attrs.dilations)) return dilated(family, { x, filter }, walks);
   if (amountsToSame(x.shape, walks)) return kernelsOf(family, { strides, pad: 'same' }).forward(x, filter);
   return kernelsOf(family, { strides, pad: 'valid' }).forward(padFor(x, walks), filter);
@@ -172,7 +193,10 @@ function transposeThenCrop(family: Family, { dy, filter }: ByInput, { inputShape
 for (const family of FAMILIES) {
   defineOp<ConvInputs, ConvAttrs>(family.forward, {
     rewrites: [
-      { when: (_, attrs) => !isPlainConvolution(attrs), to: (inputs, attrs) => convolve(family, inputs, attrs) },
+      {
+        when: (inputs, attrs) => !isPlainConvolution(attrs) || isDegenerate(inputs, attrs),
+        to: (inputs, attrs) => convolve(family, inputs, attrs),
+      },
     ],
     routes: { own: family.own?.forward },
     gradient: gradientFrom(['x', 'filter'], (dy, [x, filter], attrs: ConvAttrs) =>
@@ -181,6 +205,7 @@ for (const family of FAMILIES) {
   });
   defineOp<ByInput, ByInputAttrs>(family.byInput, {
     rewrites: [
+      { when: hasEmpty, to: (inputs, { inputShape }) => zerosFrom(inputs, inputShape) },
       { when: (_, { pad }) => !isKernelPadding(pad), to: (inputs, attrs) => transposeThenCrop(family, inputs, attrs) },
     ],
     routes: { own: family.own?.byInput },

@@ -6,7 +6,14 @@ import { range, sameShape } from '../base/shapes.js';
 import { isTensor } from '../engine/containers.js';
 import { callKernel } from '../engine/dispatch.js';
 import { isGradEnabled, type InputGradients } from '../engine/tape.js';
-import { CONV_2D, convolutionGradients, isPlainConvolution, ownConvolution, type ConvAttrs } from './convolution.js';
+import {
+  CONV_2D,
+  convolutionGradients,
+  isDegenerate,
+  isPlainConvolution,
+  ownConvolution,
+  type ConvAttrs,
+} from './convolution.js';
 import { matMulGradients, product } from './matmul.js';
 import { defineOp, gradientFrom, suitOwnKernels } from './support/define.js';
 import { reshapeTo, sumTo } from './support/shapes.js';
@@ -79,6 +86,7 @@ function conv2d(args: ConvArgs): tf.Tensor {
     isFloat(filter, 4) &&
     x.shape[3] === filter.shape[2] &&
     isPlainConvolution(attrs) &&
+    !isDegenerate({ x, filter }, attrs) &&
     isChannelBias(args.bias, filter.shape[3]);
   if (usual) return fused('FusedConv2D', { x, filter }, attrs, args);
   return unfused(

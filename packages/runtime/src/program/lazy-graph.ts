@@ -8,13 +8,13 @@ import {
   type Addon,
   type External,
 } from '../backend/binding.js';
-import { settle, type Entry, type Storage } from '../backend/buffers.js';
+import { busyProducers, settle, type Entry, type Storage } from '../backend/buffers.js';
 import { engine, type KernelResult } from '../backend/internals.js';
 import { loadRuntime } from '../backend/load.js';
 import { FulgurError, warnOnce } from '../base/errors.js';
 import { checkOptions, rules } from '../base/options.js';
 import { dispatchState, withDispatch, type KernelRunner } from '../engine/dispatch-state.js';
-import { builtInKernels, executeKernel } from '../engine/dispatch.js';
+import { executeKernel, kernelRegistry } from '../engine/dispatch.js';
 import { currentTape } from '../engine/tape.js';
 import { encode } from './encode.js';
 import { programOf } from './passes.js';
@@ -161,7 +161,7 @@ export class LazyGraph {
 
     const tensors: tf.Tensor[] = [];
     const entries: Entry[] = [];
-    let node = withAttrs(this.#templates.start(kernel), attrs, parametersOf(kernel, attrs));
+    let node = withAttrs(this.#templates.start(kernel, kernelRegistry.changes), attrs, parametersOf(kernel, attrs));
     for (const name in inputs) {
       const tensor = inputs[name];
       if (!tensor) continue;
@@ -189,7 +189,7 @@ export class LazyGraph {
 
   #learn(call: Call): Lesson {
     const config = tf.getKernel(call.kernel, NATIVE_BACKEND) as tf.KernelConfig | undefined;
-    if (!config || !builtInKernels.has(config.kernelFunc)) return USERS_KERNEL;
+    if (!config || !kernelRegistry.builtIn.has(config.kernelFunc)) return USERS_KERNEL;
     return withDispatch('executor', undefined, () => makeTemplate(this.#storage, this.#native!.steps, call));
   }
 
@@ -208,6 +208,7 @@ export class LazyGraph {
     const trace = this.#trace;
     if (trace.templates.length === 0) return;
     this.#trace = this.#newTrace();
+    busyProducers.delete(trace);
     const alive = trace.pending.filter((entry) => entry.refCount > 0);
     try {
       if (alive.length === 0) return;

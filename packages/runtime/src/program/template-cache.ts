@@ -63,11 +63,15 @@ function descend(from: TrieNode, value: unknown): TrieNode | undefined {
 
 export class TemplateCache {
   #root = new TrieNode();
+  #registryChanges = 0;
   #lessons = 0;
   #bytes = 0;
 
   /** The node for a kernel, from which {@link withAttrs} and then {@link TrieNode.withInput} lead to a call's. */
-  start(kernel: string): TrieNode {
+  start(kernel: string, registryChanges: number): TrieNode {
+    // Any template may have come from a kernel that has been replaced.
+    if (registryChanges !== this.#registryChanges) this.#root = new TrieNode();
+    this.#registryChanges = registryChanges;
     return this.#root.child(kernel);
   }
 

@@ -190,8 +190,8 @@ export function makeTemplate(storage: Storage, nativeSteps: External<'steps'>, c
   const { kernel } = call;
   const addon = storage.binding as Addon;
   const parameterNames = parametersOf(kernel, call.attrs) ?? [];
-  const attrs = call.attrs && { ...call.attrs };
-  parameterNames.forEach((name, index) => (attrs![name] = MARKER + index));
+  const attrs = snapshot(call.attrs);
+  parameterNames.forEach((name, index) => (attrs[name] = MARKER + index));
   const names = Object.keys(call.inputs).filter((name) => call.inputs[name]);
   const inputNames = Array.isArray(call.inputs) ? undefined : names;
 
@@ -222,5 +222,5 @@ export function makeTemplate(storage: Storage, nativeSteps: External<'steps'>, c
     return 'computes with its attributes in JavaScript';
   }
   const form = formOf({ inputCount: names.length, parameters, steps, results });
-  return { form, stepIds, kernel, attrs: snapshot(attrs), inputNames, values, returnsArray, bytes };
+  return { form, stepIds, kernel, attrs, inputNames, values, returnsArray, bytes };
 }

@@ -2,13 +2,24 @@
 import type * as tf from '@tensorflow/tfjs';
 import { engine, type KernelResult } from '../backend/internals.js';
 import { NO_HANDLE, TF_TYPE } from '../backend/binding.js';
-import { DTYPE_NAMES, entryOf, release, type Entry, type Producer, type Storage } from '../backend/buffers.js';
+import {
+  busyProducers,
+  DTYPE_NAMES,
+  entryOf,
+  release,
+  type Entry,
+  type Producer,
+  type Storage,
+} from '../backend/buffers.js';
 import type { Template, ValueType } from './template.js';
 
 /** Where a slot's value comes from. */
 export const SOURCE = { tensor: 0, float: 1, int: 2, call: 3 } as const;
 
-/** What a program may do with a tensor from outside. `Access` in cpp/binding/program.h says what each allows. */
+/**
+ * What a program may do with a tensor from outside. Nothing else needs one that it may `consume`. One that it may
+ * `replace` is needed again only if the program fails.
+ */
 export const ACCESS = { read: 0, consume: 1, replace: 2 } as const;
 
 export type Access = (typeof ACCESS)[keyof typeof ACCESS];
@@ -49,7 +60,7 @@ export class Trace implements Producer {
     const { form, values } = template;
     const { inputCount, parameters, results } = form;
     if (form.steps.length > 0) {
-      this.templates.push(template);
+      if (this.templates.push(template) === 1) busyProducers.add(this);
       for (let i = 0; i < entries.length; i++) this.operands.push(this.#slotOf(tensors[i]!, entries[i]!));
       for (let i = 0; i < parameters.length; i++) {
         const { name, value } = parameters[i]!;

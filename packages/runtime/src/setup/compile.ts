@@ -27,9 +27,9 @@ const TRIAL = `
   const addon = {};
   process.dlopen({ exports: addon }, file);
   addon.open(libtensorflow, [], Error);
-  if (kernels) addon.loadKernels(kernels);
+  if (kernels) addon.loadKernels(kernels, 'Own');
   const zeros = addon.createTensor([2], 1, new Float32Array(2));
-  const call = kernels ? ['FulgurSoftmax', [{ name: 'options', type: 1, value: [] }]] : ['Softmax', []];
+  const call = kernels ? ['OwnSoftmax', [{ name: 'options', type: 1, value: [] }]] : ['Softmax', []];
   require('node:assert').strictEqual(addon.tensorDataSync(addon.executeOp(...call, [zeros], 1)[0].id)[0], 0.5);
 `;
 

@@ -3,9 +3,10 @@ import * as tf from '@tensorflow/tfjs';
 import { JAVASCRIPT_BACKEND, NATIVE_BACKEND } from '../backend/binding.js';
 import { engine } from '../backend/internals.js';
 import { mapTensors } from '../engine/containers.js';
-import { builtInKernels } from '../engine/dispatch.js';
+import { kernelRegistry } from '../engine/dispatch.js';
 import '../ops/index.js';
 import { definitions, formulaKernel, routingKernel } from '../ops/support/define.js';
+import { patch } from './patch.js';
 
 /** tfjs's type hides that there may be none. */
 const stockKernel = (name: string, backend: string): tf.KernelFunc | undefined =>
@@ -53,6 +54,16 @@ function repairScatterUpdate(): void {
   });
 }
 
+/** On the registry itself, since a program may have imported `registerKernel` before Fulgur could replace it. */
+function countRegistrations(): void {
+  const { _tfGlobals } = globalThis as unknown as { _tfGlobals: Map<string, Map<string, tf.KernelConfig>> };
+  const registry = _tfGlobals.get('kernelRegistry')!;
+  patch(registry, 'set', (stock) => (key, config) => {
+    kernelRegistry.changes++;
+    return stock.call(registry, key, config);
+  });
+}
+
 export function patchKernels(): void {
   const hasNative = Boolean(tf.findBackendFactory(NATIVE_BACKEND));
   repairScatterUpdate();
@@ -66,5 +77,6 @@ export function patchKernels(): void {
     }
     if (gradient) tf.registerGradient({ ...gradient, kernelName: name });
   }
-  for (const { kernelFunc } of tf.getKernelsForBackend(NATIVE_BACKEND)) builtInKernels.add(kernelFunc);
+  for (const { kernelFunc } of tf.getKernelsForBackend(NATIVE_BACKEND)) kernelRegistry.builtIn.add(kernelFunc);
+  countRegistrations();
 }

@@ -1,7 +1,7 @@
 // The ways by which values enter and leave a backend.
 import * as tf from '@tensorflow/tfjs';
 import { activeAddon, nativeBackend } from '../backend/binding.js';
-import { settle, type Storage } from '../backend/buffers.js';
+import { busyProducers, settle, type Storage } from '../backend/buffers.js';
 import { nativeError } from '../backend/errors.js';
 import { engine } from '../backend/internals.js';
 import { withSafeIds, type StockBinding } from '../backend/safe-ids.js';
@@ -16,6 +16,11 @@ interface Doors {
 
 /** An array of more bytes than this goes to the addon at once, which copies it, so it need not be copied twice. */
 const LARGEST_KEPT = 4096;
+
+/** tfjs also lets a tensor hold an array of another class, for as long as no native op needs it. */
+const isArrayOf = (dtype: tf.DataType | undefined, values: unknown): values is ArrayBufferView =>
+  values instanceof (dtype === 'int32' ? Int32Array : dtype === 'bool' ? Uint8Array : Float32Array) &&
+  dtype !== 'complex64';
 
 function copyOf(values: unknown): unknown {
   if (!ArrayBuffer.isView(values)) return values;
@@ -50,7 +55,7 @@ function uploaded(tensor: tf.Tensor): tf.Tensor {
 function keepValuesPrivate(): void {
   const doors = engine as unknown as Doors;
   patch(doors, 'makeTensor', (stock) => (values, shape, dtype, backend) => {
-    const isLarge = ArrayBuffer.isView(values) && values.byteLength > LARGEST_KEPT && dtype !== 'complex64';
+    const isLarge = isArrayOf(dtype, values) && values.byteLength > LARGEST_KEPT;
     const uploads = isLarge && !backend && activeAddon()?.isUsingGpuDevice() === false;
     const tensor = stock.call(doors, uploads ? values : copyOf(values), [...shape], dtype, backend);
     return uploads ? uploaded(tensor) : tensor;
@@ -65,14 +70,15 @@ function keepValuesPrivate(): void {
   });
 }
 
-/**
- * The native backend would keep each array until an op needs it, and then copy it. A whole model's arrays would turn
- * to garbage in one step, with no collection in between. Copied on arrival, they are collected as the next are read.
- */
-function uploadDeferredOnArrival(): void {
+function prepareMoves(): void {
   patch(engine, 'moveData', (stock) => (to, dataId) => {
+    // A move frees the native buffer, whoever still refers to it.
+    if (to !== (nativeBackend() as unknown))
+      for (const producer of busyProducers) producer.force('a change of backend');
     const wasDeferred = isDeferred(dataId);
     stock.call(engine, to, dataId);
+    // The native backend would keep each array until an op needs it, and then copy it. A whole model's arrays would turn
+    // to garbage in one step, with no collection in between. Copied on arrival, they are collected as the next are read.
     if (wasDeferred && to === engine.backend) nativeBackend()?.getInputTensorIds([{ dataId }]);
   });
 }
@@ -92,7 +98,7 @@ function settleBeforeUse(storage: Storage): void {
 
 export function patchStorage(): void {
   keepValuesPrivate();
-  uploadDeferredOnArrival();
+  prepareMoves();
   const storage = nativeBackend() as Storage | undefined;
   if (!storage) return;
   if (activeAddon()) settleBeforeUse(storage);

@@ -238,6 +238,34 @@ describeNative('LazyGraph', () => {
     }
   });
 
+  it('runs what is pending before an input moves to another backend', () =>
+    withGraph((graph) => {
+      const x = tf.tensor1d([1, 2, 3]);
+      const y = graph.record(() => x.mul(2));
+      void tf.setBackend('cpu');
+      try {
+        x.add(1);
+      } finally {
+        void tf.setBackend('tensorflow');
+      }
+      tf.tensor1d([100, 200, 300]).neg();
+      expect(y.arraySync()).to.eql([2, 4, 6]);
+    }));
+
+  it("takes up a user's kernel that replaces one it has recorded", () =>
+    withGraph((graph) => {
+      const cos = () => lazily(graph, () => tf.tensor1d([0, 0]).cos()).arraySync();
+      const stock = tf.getKernel('Cos', 'tensorflow');
+      const register = (config) => (tf.unregisterKernel('Cos', 'tensorflow'), tf.registerKernel(config));
+      expect(cos()).to.eql([1, 1]);
+      register({ ...stock, kernelFunc: ({ inputs }) => inputs.x.add(inputs.x) });
+      try {
+        expect(cos()).to.eql([0, 0]);
+      } finally {
+        register(stock);
+      }
+    }));
+
   it('needs the native backend', async () => {
     await tf.setBackend('cpu');
     try {

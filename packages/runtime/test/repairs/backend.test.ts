@@ -129,6 +129,12 @@ describe('the native backend', () => {
     binding.deleteTensor(id);
   });
 
+  it('lets a large tensor hold an array of another class, as tfjs does', () => {
+    const tensor = tf.buffer([5000], 'int32', new Uint8Array(5000).fill(3)).toTensor();
+    expect(tensor.arraySync()[4999]).to.equal(3);
+    tensor.dispose();
+  });
+
   it('has every kernel that the JavaScript backend has', () => {
     const missing = tf.getKernelsForBackend('cpu').filter(({ kernelName }) => !tf.getKernel(kernelName, 'tensorflow'));
     expect(missing).to.deep.equal([]);
