@@ -2,6 +2,7 @@
 import { spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
+import { setTimeout } from 'node:timers/promises';
 import { isMainThread, parentPort, Worker } from 'node:worker_threads';
 
 const MIB = 2 ** 20;
@@ -79,6 +80,8 @@ const SCENARIOS = {
       const worker = startWorker();
       await once(worker, 'message');
       const training = mibOf('RssAnon');
+      // By then it is most likely inside a program.
+      await setTimeout(50);
       await worker.terminate();
       sizes.push({ training, ended: mibOf('RssAnon') });
     }

@@ -234,11 +234,9 @@ std::vector<Value> scalarsOf(const TypedArray& floats, const TypedArray& ints) {
   return scalars;
 }
 
-napi_value idsOf(const Request& r, std::vector<Value>& values) {
-  const napi_value array = r.newTypedArray("Int32Array", values.size());
-  auto* ids = static_cast<std::int32_t*>(r.toTypedArray(array).data);
+void storeIds(const Request& r, std::vector<Value>& values, const TypedArray& array) {
+  auto* ids = static_cast<std::int32_t*>(array.data);
   for (Value& value : values) *ids++ = value.allocation ? r.state.tensors.add(std::move(value)) : -1;
-  return array;
 }
 
 template <class Find>
@@ -255,16 +253,22 @@ napi_value runProgram(const Request& r) {
   const auto steps = lookUp(r.toTypedArray(r[2]), [&](int id) { return &known.at(id); });
   const auto inputs = lookUp(r.toTypedArray(r[3]), [&](int id) { return &r.state.tensors.at(id); });
   Program program(steps, static_cast<const std::int32_t*>(code.data), code.length);
+  // Made first, since the results may be the only weights left, and JavaScript may not be able to run afterwards.
+  const napi_value ids = r.newTypedArray("Int32Array", program.resultCount());
+  const TypedArray idArray = r.toTypedArray(ids);
   std::vector<Value> scalars = scalarsOf(r.toTypedArray(r[4]), r.toTypedArray(r[5])), results;
   {
     const WorkerMode mode;
     results = program.run(r.state.executor, inputs, std::move(scalars));
   }
-  if (!program.failure) return r.object({{"ids", idsOf(r, results)}});
+  storeIds(r, results, idArray);
+  if (!program.failure) return r.object({{"ids", ids}});
   auto& [error, instruction, slots] = *program.failure;
+  const napi_value slotIds = r.newTypedArray("Int32Array", slots.size());
+  storeIds(r, slots, r.toTypedArray(slotIds));
   const napi_value failure =
-      r.object({{"error", r.errorOf(error)}, {"instruction", r.number(instruction)}, {"slots", idsOf(r, slots)}});
-  return r.object({{"ids", idsOf(r, results)}, {"failure", failure}});
+      r.object({{"error", r.errorOf(error)}, {"instruction", r.number(instruction)}, {"slots", slotIds}});
+  return r.object({{"ids", ids}, {"failure", failure}});
 }
 
 // Values that no tensor stands for. The collector is told their size, so that it does not wait long to free them.

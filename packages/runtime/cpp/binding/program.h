@@ -33,6 +33,8 @@ class Program {
   // are placeholders. After a failure, each input that was not consumed is as it was.
   std::vector<Value> run(Executor& executor, const std::vector<Value*>& inputs, std::vector<Value> scalars);
 
+  std::size_t resultCount() const { return wanted_.count; }
+
   // The first.
   std::optional<Failure> failure;
 
