@@ -22,6 +22,7 @@ export {
   isTensor,
   mapLeaves,
   mapTensors,
+  ParkedTensor,
   scoped,
   TensorOwner,
   tensorsIn,

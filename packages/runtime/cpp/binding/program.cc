@@ -115,8 +115,11 @@ void Program::execute(Executor& executor, const Instruction& instruction, std::v
     executor.run(step.operation, inputs_, outputs);
   }
   for (std::size_t position = 0; position < step.outputs.size(); position++) {
-    if (outputs.at(position).shape != step.outputs[position].shape ||
-        outputs[position].type != step.outputs[position].type) {
+    const Value &made = outputs.at(position), &foretold = step.outputs[position];
+    // Some ops have outputs that mean nothing, whose shapes differ from build to build.
+    const Slots& freed = instruction.freed;
+    const bool isUnused = std::find(freed.begin(), freed.end(), instruction.outputs[position]) != freed.end();
+    if (!isUnused && (made.shape != foretold.shape || made.type != foretold.type)) {
       throw std::logic_error(step.operation.name + " gave another shape or type than TensorFlow had foretold.");
     }
   }

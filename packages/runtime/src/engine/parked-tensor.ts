@@ -28,6 +28,7 @@ export class ParkedTensor {
     } else this.#stored = HostTensor.of(tensor);
   }
 
+  /** A new tensor of these values, which the current scope owns. */
   toTensor(): tf.Tensor {
     const stored = this.#stored;
     if (stored instanceof HostTensor) return stored.toTensor();
@@ -39,7 +40,7 @@ export class ParkedTensor {
     return new HostTensor(array, shape, DTYPE_NAMES[dtype]!).toTensor();
   }
 
-  /** Ends its use, so that the tensors made from it can be updated in place. */
+  /** Ends its use, after which `toTensor` must not be called, so that the tensors made from it can be updated in place. */
   release(): void {
     const stored = this.#stored;
     if (!(stored instanceof HostTensor)) stored.addon.releaseParked(stored.values);

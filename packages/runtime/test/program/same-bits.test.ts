@@ -1,6 +1,7 @@
 import { adamUpdate, attention, autocast, layerNormalize, roundTo, tf } from '@fulgur/runtime';
 import { expect } from 'chai';
 import fc from 'fast-check';
+import { batchNormTraining } from '../../src/ops/batch-norm.js';
 import { withRoutes } from '../../src/ops/support/define.js';
 import { Draw } from '../repairs/draw.js';
 import { ELEMENTWISE_CASES } from '../repairs/elementwise-cases.js';
@@ -65,6 +66,14 @@ const TEMPTATIONS = {
     [2, 11, 11, 20],
   ],
   'a pooling of NaN and infinities': [(x) => tf.maxPool(x.round().log(), 2, 2, 'valid'), [2, 10, 10, 20]],
+  'batch norm with channels first, whose gradient has outputs that mean nothing': [
+    (x, scale) => {
+      const moving = { movingMean: tf.zeros([3]), movingVariance: tf.ones([3]) };
+      return batchNormTraining({ x, scale, ...moving }, { axis: 1, epsilon: 1e-3, momentum: 0.9 })[0];
+    },
+    [4, 3, 5, 5],
+    [3],
+  ],
   'a transformer block': [
     (x, weights, scale) => {
       const mixed = layerNormalize({ x, scale, offset: scale }, { axes: 1, epsilon: 1e-5 })[0].matMul(weights);
