@@ -5,9 +5,22 @@ import type * as tf from '@tensorflow/tfjs';
 
 export const tfjsCore = createRequire(import.meta.url)('@tensorflow/tfjs-core') as typeof tf;
 
-const { conv1d, divNoNan, euclideanNorm, logSigmoid, logSoftmax, norm, ones, softmax, where, zeros } = tfjsCore;
+const { broadcastTo, conv1d, divNoNan, euclideanNorm, logSigmoid, logSoftmax, norm, ones, softmax, where, zeros } =
+  tfjsCore;
 
-export const stockOps = { conv1d, divNoNan, euclideanNorm, logSigmoid, logSoftmax, norm, ones, softmax, where, zeros };
+export const stockOps = {
+  broadcastTo,
+  conv1d,
+  divNoNan,
+  euclideanNorm,
+  logSigmoid,
+  logSoftmax,
+  norm,
+  ones,
+  softmax,
+  where,
+  zeros,
+};
 
 /** A function that can stand in for one of them. */
 export type Replacement<Name extends keyof typeof stockOps> = (

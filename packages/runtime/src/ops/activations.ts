@@ -26,9 +26,12 @@ const { mul, sub, square, relu, sigmoid, tanh, whereActive } = expressions;
 const ACTIVATIONS: Record<string, Activation> = {
   Relu: {
     own: { forward: relu, backward: whereActive },
-    // y / y is the mask. These two vectorized ops beat TensorFlow's ReluGrad, which also turns an infinite dy into NaN.
-    native: (ops, dy, y) => ops.run('MulNoNan', [dy, ops.run('DivNoNan', [y, y])]),
-    slope: (y) => indicator(y.greater(0)),
+    // TensorFlow's ReluGrad multiplies by a mask, which turns an infinite dy into NaN.
+    native: (ops, dy, y) => {
+      const zero = ops.floats(0);
+      return ops.run('SelectV2', [ops.run('LessEqual', [y, zero]), zero, dy]);
+    },
+    slope: (y) => indicator(y.lessEqual(0).logicalNot()),
   },
   Relu6: {
     native: (ops, dy, y) => ops.run('Relu6Grad', [dy, y]),

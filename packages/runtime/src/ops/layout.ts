@@ -5,6 +5,7 @@ import { attr, FLOAT32 } from '../backend/native-ops.js';
 import { FulgurError } from '../base/errors.js';
 import { keepsOrder, range, sameShape, sizeOf } from '../base/shapes.js';
 import { callKernel, type Rewrite } from '../engine/dispatch.js';
+import { stockOps, type Replacement } from '../engine/stock-ops.js';
 import { byParts } from './complex.js';
 import { sumAt } from './indexing.js';
 import { defineGradient, defineOp, defineRewrite, gradientFrom } from './support/define.js';
@@ -169,3 +170,9 @@ defineGradient('Diag', [], (dy) => ({
   x: (shape) => tf.stridedSlice(dy.flatten(), [0], [dy.size], [sizeOf(shape) + 1]).reshape(shape),
 }));
 defineRewrite('DepthToSpace', { to: depthToSpace });
+
+/** The stock op leaves an axis at 1 that is to become 0. */
+export const broadcastTo: Replacement<'broadcastTo'> = (x, shape) => {
+  const stretched = stockOps.broadcastTo(x, shape);
+  return sameShape(stretched.shape, shape) ? stretched : tf.slice(stretched, 0, shape);
+};

@@ -4,6 +4,8 @@ import { engine } from '../backend/internals.js';
 import { requiresGrad } from '../engine/backward.js';
 import { callKernel } from '../engine/dispatch.js';
 import { alias } from '../engine/ownership.js';
+import { attr, FLOAT32 } from '../backend/native-ops.js';
+import { cast } from './support/native-math.js';
 import { select } from './selection.js';
 import { defineGradient, defineOp, defineRewrite, gradientFrom, none, type Route } from './support/define.js';
 import type { Unary } from './support/shapes.js';
@@ -79,6 +81,19 @@ const ownPooling = <Inputs>(kernel: string, operands: (inputs: Inputs) => tf.Ten
   },
 });
 
+/** TensorFlow's op passes over a NaN, so a second pooling finds the windows that hold one. */
+const maxPoolKeepingNaN: Route<Unary, PoolAttrs> = {
+  supports: ({ x }) => x.dtype === 'float32',
+  run: (ops, { x }, attrs) => {
+    const perPlace = (name: string, value: number | number[]) =>
+      attr.int(name, [1, perAxis(value, 0), perAxis(value, 1), 1]);
+    const padding = attr.string('padding', attrs.pad === 'same' ? 'SAME' : 'VALID');
+    const walk = [...FLOAT32, perPlace('ksize', attrs.filterSize), perPlace('strides', attrs.strides), padding];
+    const flawed = ops.run('MaxPool', [cast(ops, ops.run('IsNan', [x]), 'bool', 'float32')], walk);
+    return ops.run('SelectV2', [cast(ops, flawed, 'float32', 'bool'), ops.floats(NaN), ops.run('MaxPool', [x], walk)]);
+  },
+};
+
 for (const kernel of ['MaxPool', 'AvgPool']) {
   defineOp<Unary, PoolAttrs>(kernel, {
     rewrites: [
@@ -88,7 +103,7 @@ for (const kernel of ['MaxPool', 'AvgPool']) {
         to: ({ x }, attrs) => poolWithPadding(kernel, x, attrs),
       },
     ],
-    routes: { own: kernel === 'MaxPool' ? ownPooling(kernel, ({ x }) => [x]) : undefined },
+    routes: kernel === 'MaxPool' ? { own: ownPooling(kernel, ({ x }) => [x]), tensorflow: maxPoolKeepingNaN } : {},
   });
   defineRewrite<Unary, PoolAttrs>(`${kernel}3D`, { to: ({ x }, attrs) => pool3d(kernel, x, attrs) });
 }

@@ -24,6 +24,9 @@ function defineExtremum(name: string, loses: (x: tf.Tensor, other: tf.Tensor) =>
   });
 }
 
+const broadcastShapeOf = (...tensors: tf.Tensor[]): number[] =>
+  tensors.map(({ shape }) => shape).reduce((a, b) => tf.backend_util.assertAndGetBroadcastShape(a, b));
+
 const toChosen = gradientFrom(['condition'], (dy, [condition]) => ({
   t: (shape) => sumTo(select(condition, dy, 0), shape),
   e: (shape) => sumTo(select(condition, 0, dy), shape),
@@ -32,7 +35,11 @@ const toChosen = gradientFrom(['condition'], (dy, [condition]) => ({
 defineOp('Select', { gradient: toChosen });
 
 defineOp<Record<'condition' | 't' | 'e', tf.Tensor>>('SelectV2', {
-  formula: ({ condition, t, e }) => stockOps.where(condition, t, e),
+  formula: ({ condition, t, e }) => {
+    const shape = broadcastShapeOf(condition, t, e);
+    // The stock op cannot broadcast to an empty shape.
+    return shape.includes(0) ? tf.zeros(shape, t.dtype) : stockOps.where(condition, t, e);
+  },
   routes: {
     tensorflow: {
       run: (ops, { condition, t, e }) => ops.run('SelectV2', [condition, t, e], [attr.type('T', t.dtype)]),
@@ -45,7 +52,7 @@ export const where: Replacement<'where'> = (condition, a, b) => {
   const [mask, t, e] = [asTensor(condition, 'bool'), asTensor(a), asTensor(b)];
   // The stock op words the errors.
   if (mask.dtype !== 'bool' || t.dtype === 'string' || e.dtype === 'string') return stockOps.where(mask, t, e);
-  tf.backend_util.assertAndGetBroadcastShape(tf.backend_util.assertAndGetBroadcastShape(t.shape, e.shape), mask.shape);
+  broadcastShapeOf(t, e, mask);
   const dtype = tf.upcastType(t.dtype, e.dtype);
   return select(mask, castTo(t, dtype), castTo(e, dtype));
 };

@@ -15,7 +15,8 @@ export {
 } from '../ops/random.js';
 
 // Named here because `export *` gives the stock ones to a program that imported tfjs before Fulgur.
-export const { divNoNan, euclideanNorm, logSigmoid, logSoftmax, norm, ones, softmax, where, zeros } = forwarders;
+export const { broadcastTo, divNoNan, euclideanNorm, logSigmoid, logSoftmax, norm, ones, softmax, where, zeros } =
+  forwarders;
 
 /** A 1-D convolution. `'causal'` pads the start only, so that no output depends on a later input. */
 export const conv1d = forwarders.conv1d as <T extends Tensor2D | Tensor3D>(

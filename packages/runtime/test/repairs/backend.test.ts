@@ -210,7 +210,7 @@ describe('the native backend', () => {
   });
 
   describe('runs no more ops than a backward pass needs', () => {
-    const RELU = 'DivNoNan MulNoNan';
+    const RELU = 'LessEqual SelectV2';
     const CASES = {
       'a dense layer': [
         (a, b, bias) => tf.fused.matMul({ a, b, bias, activation: 'relu' }),
