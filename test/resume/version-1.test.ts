@@ -11,6 +11,8 @@ const ckptPath = fileURLToPath(new URL('fixtures/version-1.ckpt', import.meta.ur
 /** How the run that wrote the file ended. */
 const recorded = JSON.parse(readFileSync(new URL('fixtures/version-1.json', import.meta.url), 'utf8'));
 
+const OPTIONAL = ['/ranks/0/progress/samplesDone', '/ranks/0/progress/dataLength', '/ranks/0/progress/schedulesFit/0'];
+
 function keysIn(value, path = '') {
   if (typeof value !== 'object' || value === null || value instanceof ArrayOutline) return [path];
   return Object.entries(value).flatMap(([key, item]) => keysIn(item, `${path}/${key}`));
@@ -31,6 +33,6 @@ describe('a version 1 checkpoint of a Trainer', () => {
     const saveTo = join(scratch.path, 'new.ckpt');
     await runVersion1(scratch.path, { saveTo });
     const keysOf = async (path) => keysIn((await readCheckpointOutline(path)).checkpoint);
-    expect(await keysOf(saveTo)).to.have.members([...(await keysOf(ckptPath)), '/kernels']);
+    expect(await keysOf(saveTo)).to.have.members([...(await keysOf(ckptPath)), '/kernels', ...OPTIONAL]);
   });
 });

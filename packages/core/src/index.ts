@@ -88,3 +88,5 @@ export { AsyncCheckpointIO, type AsyncCheckpointIOOptions } from './checkpoint/i
 export { CheckpointIO, type Checkpoint } from './checkpoint/io/checkpoint-io.js';
 export { FileCheckpointIO } from './checkpoint/io/file-checkpoint-io.js';
 export { WrappingCheckpointIO } from './checkpoint/io/wrapping-checkpoint-io.js';
+export { makeSeekable, type LogPosition } from './checkpoint/log-positions.js';
+export { nameClaimsOf } from './checkpoint/name-claims.js';

@@ -1,6 +1,6 @@
 // Saves a record of modules, optimizers, schedulers and plain values, and loads it back in place.
 import { findMethod, restoreStates, statesOf, type Checkpoint, type Strategy, type Subscriber } from '@fulgur/core';
-import { fromHost, Module, Optimizer, toHost, type StateDict } from '@fulgur/nn';
+import { fromHost, layerNamesOf, Module, noteLayerNames, Optimizer, toHost, type StateDict } from '@fulgur/nn';
 import {
   checkOptions,
   checkValue,
@@ -23,6 +23,9 @@ type State = Record<string, unknown>;
 
 /** Holds the state of the plugins, such as the loss scale. It goes with the optimizers. */
 const PLUGINS = 'fulgurPlugins';
+/** Holds the names that the user gave to layers, by their module's key. */
+const LAYER_NAMES = 'fulgurLayerNames';
+const isUsers = (key: string): boolean => key !== PLUGINS && key !== LAYER_NAMES;
 const RECORD = rules.custom('a record such as { model, optimizer, step }', isPlainObject);
 
 const pluginsOf = (strategy: Strategy): Subscriber[] => [strategy.accelerator, strategy, strategy.precision];
@@ -39,6 +42,10 @@ function checkpointOf(strategy: Strategy, state: State, filter: FabricSaveOption
     return [key, Object.fromEntries(Object.entries(saved).filter(([name, item]) => keeps(name, item)))];
   });
   if (hasOptimizer(state)) entries.push([PLUGINS, statesOf(pluginsOf(strategy))]);
+  const names = Object.entries(state)
+    .map(([key, value]) => [key, value instanceof Module && layerNamesOf(value)] as const)
+    .filter(([, named]) => named);
+  if (names.length > 0) entries.push([LAYER_NAMES, Object.fromEntries(names)]);
   return Object.fromEntries(entries);
 }
 
@@ -64,7 +71,7 @@ export async function save(strategy: Strategy, path: string, state: State, optio
 function checkComplete(checkpoint: Checkpoint, path: string, state: State): void {
   const missing = Object.keys(state).filter((key) => !Object.hasOwn(checkpoint, key));
   if (missing.length === 0) return;
-  const present = Object.keys(checkpoint).filter((key) => key !== PLUGINS);
+  const present = Object.keys(checkpoint).filter(isUsers);
   throw new FulgurError(
     'CHECKPOINT_INCOMPLETE',
     `${path} has no ${missing.join(', ')}. Its keys are: ${present.join(', ')}. To load what it has, pass { strict: false }.`,
@@ -77,6 +84,7 @@ async function restoreObjects(checkpoint: Checkpoint, state: State, strict: bool
   for (const [key, target] of Object.entries(state)) {
     if (!Object.hasOwn(checkpoint, key)) continue;
     const saved = checkpoint[key];
+    noteLayerNames(saved, (checkpoint[LAYER_NAMES] as State | undefined)?.[key]);
     const loadInto = methodOf(target, 'loadStateDict');
     if (target instanceof Module) target.loadStateDict(saved as StateDict, { strict });
     else if (loadInto) await loadInto(saved);
@@ -120,7 +128,7 @@ export async function load(
       if (hasOptimizer(state) && isPlainObject(plugins))
         restoreStates(pluginsOf(strategy), plugins as Record<string, object>);
       Object.assign(state, keepAll(plain));
-      return onDemand(Object.entries(checkpoint).filter(([key]) => key !== PLUGINS && !Object.hasOwn(state, key)));
+      return onDemand(Object.entries(checkpoint).filter(([key]) => isUsers(key) && !Object.hasOwn(state, key)));
     });
   } finally {
     owner.release();

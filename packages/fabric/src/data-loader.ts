@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { wrap } from '@fulgur/core';
-import { BatchFeed, fromHost, toHost, type BatchSource } from '@fulgur/nn';
+import { BatchFeed, fromHost, toHost, type BatchSource, type Place } from '@fulgur/nn';
 import {
   currentStream,
   describeValue,
@@ -20,6 +20,8 @@ export interface FabricLoaderState {
   seed: number;
   epoch: number;
   batchesDone: number;
+  /** The same place in a `DataLoader`'s order, which holds under another batch size too. */
+  samplesDone?: number;
   /** A stateful source's own. */
   source: unknown;
 }
@@ -44,7 +46,9 @@ export const FabricDataLoader = new Brand();
 const NAME = 'The data loader given to setupDataloaders';
 
 function checkState(state: unknown): void {
-  const counts = isPlainObject(state) ? [state.seed, state.epoch, state.batchesDone] : [undefined];
+  const counts = isPlainObject(state)
+    ? [state.seed, state.epoch, state.batchesDone, state.samplesDone ?? 0]
+    : [undefined];
   if (counts.every((count) => Number.isInteger(count) && (count as number) >= 0)) return;
   throw new FulgurError('STATE_DICT_MISMATCH', `This is not the state of a FabricDataLoader: ${describeValue(state)}.`);
 }
@@ -63,22 +67,24 @@ export function wrapDataLoader<Batch>(
   const { globalRank: rank, worldSize } = strategy;
   const feed = new BatchFeed(source, { name: NAME, shard: useDistributedSampler ? { rank, worldSize } : undefined });
   const isShared = worldSize > 1 && feed.shard.worldSize === worldSize;
-  const longest = (): number | undefined => (isShared ? feed.split && longestOf(feed.split) : feed.length);
+  const longest = (of = feed): number | undefined => (isShared ? of.split && longestOf(of.split) : of.length);
   const seed = strategy.broadcast(currentStream().nextUint32());
   let next: FabricLoaderState = { seed, epoch: 0, batchesDone: 0, source: null };
   let open: LoaderPass<Batch> | undefined;
+  let place: Place<Batch>;
 
   function begin(): LoaderPass<Batch> {
-    const { seed, epoch, batchesDone: start, source: state } = next;
+    const { seed, epoch, batchesDone, samplesDone, source: state } = next;
+    const { feed: rest, start } = (place = feed.seek(batchesDone, samplesDone));
     // A rank that is resumed past the end of its share joins the others with its last batch.
-    const ranOut = start > 0 && start === feed.length && start < longest()!;
-    const cursor = feed.open({ seed, epoch, start: ranOut ? start - 1 : start, state });
+    const ranOut = start > 0 && start === rest.length && start < longest(rest)!;
+    const cursor = rest.open({ seed, epoch, start: ranOut ? start - 1 : start, state });
     next = { seed, epoch: epoch + 1, batchesDone: 0, source: null };
     const movesToDevice = members.device !== undefined;
     return (open = new LoaderPass(context, cursor, {
       epoch,
       start,
-      sharing: isShared ? { rank: feed.shard.rank, split: feed.split } : undefined,
+      sharing: isShared ? { rank: feed.shard.rank, split: rest.split } : undefined,
       movesToDevice,
     }));
   }
@@ -111,7 +117,9 @@ export function wrapDataLoader<Batch>(
     },
 
     stateDict(): FabricLoaderState {
-      const state = open ? { ...next, epoch: open.settings.epoch, batchesDone: open.batchesDone } : next;
+      const state = open ? { ...next, epoch: open.settings.epoch, batchesDone: open.batchesDone } : { ...next };
+      const samplesDone = open && place.samplesAt(open.batchesDone);
+      if (samplesDone) state.samplesDone = samplesDone;
       // One rank's place in a stream is not another's. Without it, each finds its own by skipping batches.
       if (useDistributedSampler && worldSize > 1) return { ...state, source: null };
       return { ...state, source: open ? open.cursor.stateDict() : fromHost(next.source) };

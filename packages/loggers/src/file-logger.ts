@@ -1,8 +1,10 @@
+import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { Logger, type RunStatus } from '@fulgur/core';
+import { Logger, makeSeekable, type LogPosition, type RunStatus } from '@fulgur/core';
 import { checkOptions, checkValue, FulgurError, messageOf, rules, type Rules } from '@fulgur/runtime';
 import { replaceWhole } from './files.js';
 import { toYaml, type Hyperparams } from './hyperparams.js';
+import type { Overlap } from './overlap.js';
 import { nextVersion, pathOfVersion, RunFolder, versionsIn, type Version } from './run-folder.js';
 
 export interface FileLoggerOptions {
@@ -42,6 +44,9 @@ export function optionsOf<Options extends FileLoggerOptions>(
 
 /** The files of one run's log. */
 export interface LogWriter<Entry> {
+  readonly overlap: Overlap;
+  /** Whether the file that it was writing has been removed. */
+  readonly isGone: boolean;
   write(entries: readonly Entry[]): void;
 }
 
@@ -68,6 +73,8 @@ export abstract class FileLogger<Entry, Writer extends LogWriter<Entry>> extends
   #writer: Writer | undefined;
   #pending: Entry[] = [];
   #highestStep = -1;
+  /** The run that the last checkpoint loaded came from. */
+  #resumedId: unknown;
 
   protected constructor({ saveDir = '.', name = 'lightning_logs', version, prefix }: FileLoggerOptions) {
     super();
@@ -75,6 +82,7 @@ export abstract class FileLogger<Entry, Writer extends LogWriter<Entry>> extends
     this.name = name ?? '';
     this.#fixedVersion = version;
     this.#prefix = prefix ? `${prefix}-` : '';
+    makeSeekable(this, { tell: () => this.#tell(), seek: (position) => this.#seek(position) });
   }
 
   override get rootDir(): string {
@@ -112,16 +120,17 @@ export abstract class FileLogger<Entry, Writer extends LogWriter<Entry>> extends
   override logHyperparams(hyperparams: Hyperparams): void {
     if (!this.enabled) return;
     this.#hyperparams = { ...this.#hyperparams, ...hyperparams };
-    const yaml = toYaml(this.#hyperparams);
-    this.#claim();
-    this.#writing(() => replaceWhole(join(this.logDir, 'hparams.yaml'), yaml));
+    this.#writing(() => {
+      this.#checkFolder();
+      this.#writeHyperparams();
+    });
   }
 
   /** What could not be written stays buffered for the next try. */
   override save(): void {
     if (this.#pending.length === 0) return;
     this.#writing(() => {
-      this.#claim().markFinishedAt(undefined);
+      this.#checkFolder().markFinishedAt(undefined);
       this.writer.write(this.#pending);
     });
     this.#pending = [];
@@ -132,7 +141,7 @@ export abstract class FileLogger<Entry, Writer extends LogWriter<Entry>> extends
   override finalize(status: RunStatus): void {
     this.save();
     if (!this.enabled || status !== 'success' || this.#highestStep < 0) return;
-    this.#writing(() => this.#folder?.markFinishedAt(this.#highestStep));
+    this.#writing(() => this.#folder?.isIntact && this.#folder.markFinishedAt(this.#highestStep));
   }
 
   /** Saves first, so that whatever was logged before a checkpoint outlasts a kill. */
@@ -146,7 +155,7 @@ export abstract class FileLogger<Entry, Writer extends LogWriter<Entry>> extends
   /** Continues in the checkpoint's folder, unless its run went on and finished: that history gets no changes. */
   override loadStateDict({ id, version, highestStep }: Record<string, unknown>, step?: number): void {
     this.save();
-    this.#writer = undefined;
+    [this.#writer, this.#resumedId] = [undefined, id];
     this.#highestStep = typeof highestStep === 'number' ? highestStep : -1;
     if (this.#fixedVersion !== undefined || typeof version !== 'number') return;
     // Validation's own step numbers may be ahead of training's.
@@ -177,6 +186,33 @@ export abstract class FileLogger<Entry, Writer extends LogWriter<Entry>> extends
 
   protected checkStep(method: string, step: number): void {
     checkValue(method, 'step', step, STEP);
+  }
+
+  #tell(): LogPosition {
+    this.save();
+    return this.#writer?.overlap.tell() ?? new Map();
+  }
+
+  #seek(position: LogPosition): void {
+    this.save();
+    if (!this.enabled || this.#claim().id !== this.#resumedId) return;
+    // Each run has a session of its own in TensorBoard's HParams tab, which takes the place of the last.
+    this.writer.overlap.seek(new Map([...position].filter(([series]) => !series.startsWith('_hparams_/'))));
+  }
+
+  #writeHyperparams(): void {
+    mkdirSync(this.logDir, { recursive: true });
+    replaceWhole(join(this.logDir, 'hparams.yaml'), toYaml(this.#hyperparams));
+  }
+
+  /** The folder or its files may have been moved or removed since the last write. The log then starts anew. */
+  #checkFolder(): RunFolder {
+    if (this.#writer?.isGone) this.#writer = undefined;
+    const folder = this.#claim();
+    if (folder.isIntact) return folder;
+    if (!folder.restore()) this.#folder = this.#writer = undefined;
+    if (Object.keys(this.#hyperparams).length > 0) this.#writeHyperparams();
+    return this.#claim();
   }
 
   #claim(): RunFolder {

@@ -70,13 +70,29 @@ export class RunFolder {
 
   /** The folder that a checkpoint's run wrote, unless it is gone or that run went on past `step` and finished. */
   static toContinue(root: string, version: number, id: unknown, step: number): RunFolder | undefined {
-    const record = readRecord(pathOfVersion(root, version));
-    if (!record || record.id !== id || (record.finishedAtStep ?? -Infinity) > step) return undefined;
-    return new RunFolder(root, version);
+    // It may have been given another number since.
+    for (const candidate of [version, ...versionsIn(root)]) {
+      const record = readRecord(pathOfVersion(root, candidate));
+      if (!record || record.id !== id) continue;
+      return (record.finishedAtStep ?? -Infinity) > step ? undefined : new RunFolder(root, candidate);
+    }
+    return undefined;
   }
 
   get id(): string {
     return this.#record.id;
+  }
+
+  get isIntact(): boolean {
+    return readRecord(this.path)?.id === this.id;
+  }
+
+  /** Makes the folder and its record again. Returns false if another run has taken the name. */
+  restore(): boolean {
+    if (readRecord(this.path)) return false;
+    mkdirSync(this.path, { recursive: true });
+    this.#store(this.#record);
+    return true;
   }
 
   /** `undefined` marks the run as going on. */

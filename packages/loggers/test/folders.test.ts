@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { parse } from 'csv-parse/sync';
@@ -130,6 +130,28 @@ for (const { Logger, read, readSuperseded } of KINDS) {
       expect(read(logDir)).to.deep.equal([...history, 'loss@3=3']);
     });
 
+    it('continues a folder that was given another number', () => {
+      const first = new Logger(at());
+      const state = first.stateDict();
+      renameSync(first.logDir, at('lightning_logs', 'version_7'));
+      expect(resumed(state, 0).version).to.equal(7);
+    });
+
+    for (const taken of [false, true]) {
+      it(`logs on when its folder is removed${taken ? ', elsewhere if another run has taken the name' : ''}`, () => {
+        const logger = new Logger(at());
+        logger.logHyperparams({});
+        train(logger, 0, 1, 1);
+        logger.save();
+        rmSync(at('lightning_logs'), { recursive: true });
+        if (taken) expect(new Logger(at()).version).to.equal(0);
+        train(logger, 1, 2, 1);
+        logger.finalize('success');
+        expect([logger.version, read(logger.logDir)]).to.deep.equal([taken ? 1 : 0, ['loss@1=1']]);
+        expect(resumed(logger.stateDict(), 2).logDir).to.equal(logger.logDir);
+      });
+    }
+
     it('does not continue an unrelated run that has the same number', () => {
       const state = new Logger(at('elsewhere')).stateDict();
       expect(new Logger(at()).version).to.equal(state.version);
@@ -161,6 +183,30 @@ for (const { Logger, read, readSuperseded } of KINDS) {
     });
   });
 }
+
+describe('a metrics.csv that someone else has written', () => {
+  const at = useTemporaryFolder();
+
+  function logAround(text) {
+    const logger = new CSVLogger(at(), { name: '', version: '' });
+    train(logger, 0, 1, 1);
+    logger.save();
+    writeFileSync(at('metrics.csv'), text);
+    train(logger, 1, 2, 2);
+    logger.save();
+    return fromCsv(at('metrics.csv'));
+  }
+
+  it('keeps each value in its column', () => {
+    expect(logAround('step,loss\r\n0,1\r\n')).to.deep.equal(['loss@0=1', 'loss@1=2']);
+  });
+
+  it('moves aside if it is no table', () => {
+    expect(logAround('"loss')).to.deep.equal(['loss@1=2']);
+    const aside = readdirSync(at()).find((name) => name.includes('unreadable'));
+    expect(readFileSync(at(aside), 'utf8')).to.equal('"loss');
+  });
+});
 
 describe('buffered logs', () => {
   const at = useTemporaryFolder();

@@ -1,6 +1,7 @@
 // Modules
 export { backward, type BackwardOptions } from './module/backward.js';
 export { describeChildren, type ChildDescription } from './module/describe.js';
+export { layerNamesOf, noteLayerNames, type LayerNames } from './module/layer-names.js';
 export { captureModes } from './module/modes.js';
 export { isFrozen, Module, type LayerModule } from './module/module.js';
 export { registerStandIn } from './module/registry.js';
@@ -51,11 +52,12 @@ export {
   type ClipGradNormOptions,
   type ClipMode,
 } from './optim/clip.js';
+export { overrunOf } from './optim/schedulers/overrun.js';
 export { isOptimized } from './claims.js';
 
 // Data
 export type { Split } from './data/loader-order.js';
-export { BatchFeed, type BatchFeedOptions, type PassOptions } from './data/batch-feed.js';
+export { BatchFeed, type BatchFeedOptions, type PassOptions, type Place } from './data/batch-feed.js';
 export { inferBatchSize } from './data/batch-size.js';
 export { defaultCollate, type Collated } from './data/collate.js';
 export type { BatchCursor, FedBatch } from './data/cursor.js';

@@ -1,5 +1,5 @@
 // The file system, as checkpointing callbacks see it.
-import { lstatSync, readdirSync, statSync } from 'node:fs';
+import { existsSync, lstatSync, readdirSync, statSync } from 'node:fs';
 import { rename, rm, symlink } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
@@ -40,7 +40,7 @@ export function firstFreePath(stem: string, isFree: (path: string) => boolean): 
 
 /** The folder, and those up to `depth` levels beneath it. */
 export function foldersDownTo(folder: string, depth: number): string[] {
-  if (depth === 0 || !statSync(folder, { throwIfNoEntry: false })?.isDirectory()) return [folder];
+  if (depth === 0 || !existsSync(folder) || !statSync(folder).isDirectory()) return [folder];
   const children = readdirSync(folder, { withFileTypes: true }).filter((entry) => entry.isDirectory());
   return [folder, ...children.flatMap(({ name }) => foldersDownTo(join(folder, name), depth - 1))];
 }

@@ -1,7 +1,7 @@
 // The files that one ModelCheckpoint has written: which it keeps, what a new one is called, and when an old one goes.
-import { existsSync, realpathSync, renameSync } from 'node:fs';
+import { existsSync, realpathSync, renameSync, statSync } from 'node:fs';
 import { relative } from 'node:path';
-import { FileCheckpointIO, type Trainer } from '@fulgur/core';
+import { FileCheckpointIO, nameClaimsOf, type Trainer } from '@fulgur/core';
 import { decideOnRankZero, isBetter } from '../monitoring.js';
 import { exists, EXTENSION, firstFreePath, isInside, pathIn, replaceWithLink } from './files.js';
 import type { ModelCheckpointSettings } from './options.js';
@@ -26,6 +26,18 @@ const emptyIn = (dirpath: string): ShelfState => ({ dirpath, kept: [], evicted: 
 
 const isSameFile = (a: string, b: string): boolean =>
   a === b || (existsSync(a) && existsSync(b) && realpathSync(a) === realpathSync(b));
+
+/** Then the name has passed to another run since the file was evicted. */
+const isNewer = (path: string, than: string): boolean =>
+  existsSync(path) && statSync(path).mtimeMs > statSync(than).mtimeMs;
+
+function takeIfAbsent(trainer: Trainer, path: string, untilEnd = false): boolean {
+  const claims = nameClaimsOf(trainer);
+  if (!claims.take(path, { untilEnd })) return false;
+  if (!exists(path)) return true;
+  claims.release(path);
+  return false;
+}
 
 export class Shelf {
   state: ShelfState = emptyIn('');
@@ -55,7 +67,7 @@ export class Shelf {
         kept: saved.kept
           .map(({ path, score }) => ({ path: now(path), score }))
           .filter(({ path }) => !onDisk || existsSync(path)),
-        evicted: saved.evicted.map(now),
+        evicted: saved.evicted.map(now).filter((path) => !onDisk || !isNewer(path, resumed)),
         lastModelPath: saved.lastModelPath && now(saved.lastModelPath),
       };
     });
@@ -71,7 +83,7 @@ export class Shelf {
   /** Writes `top`, `last.ckpt` or both, and only then removes what they replace. Every rank must call it. */
   async save(trainer: Trainer, top: { stem: string; score: number | undefined } | undefined, last: boolean) {
     const before = this.state;
-    if (last) this.#claimLast(trainer);
+    if (last) this.state = { ...before, lastModelPath: decideOnRankZero(trainer, () => this.#lastPath(trainer)) };
     const path = top && this.#rank(trainer, top.stem, top.score);
     try {
       if (path) await this.#write(trainer, path);
@@ -111,20 +123,27 @@ export class Shelf {
     const isTaken = (path: string): boolean =>
       exists(path) || path === lastModelPath || kept.some((other) => other.path === path);
     const isFree = (path: string): boolean =>
-      !this.#settings.enableVersionCounter || replaceable.includes(path) || !isTaken(path);
+      !this.#settings.enableVersionCounter ||
+      replaceable.includes(path) ||
+      (!isTaken(path) && takeIfAbsent(trainer, path));
     return decideOnRankZero(trainer, () => firstFreePath(stem, isFree));
   }
 
-  /** Another run's `last.ckpt` moves aside, so that the name always means the latest state. */
-  #claimLast(trainer: Trainer): void {
-    const stem = pathIn(this.state.dirpath, 'last');
+  /** An earlier run's `last.ckpt` moves aside, so that the name means the latest state. One that is running keeps it. */
+  #lastPath(trainer: Trainer): string {
+    const { dirpath, lastModelPath } = this.state;
+    const stem = pathIn(dirpath, 'last');
     const path = stem + EXTENSION;
-    if (path === this.state.lastModelPath) return;
-    if (trainer.isGlobalZero && this.#settings.enableVersionCounter && exists(path)) {
-      const aside = firstFreePath(stem, (other) => !exists(other));
-      renameSync(path, aside);
-    }
-    this.state = { ...this.state, lastModelPath: path };
+    if (!this.#settings.enableVersionCounter) return path;
+    const claims = nameClaimsOf(trainer);
+    const hasOwn = lastModelPath.startsWith(stem);
+    if (hasOwn && claims.take(lastModelPath, { untilEnd: true, wasOwn: true })) return lastModelPath;
+    const isLatest = claims.take(path, { untilEnd: true });
+    if (isLatest && !exists(path)) return path;
+    const numbered = firstFreePath(stem, (other) => !exists(other) && takeIfAbsent(trainer, other, !isLatest));
+    if (!isLatest) return numbered;
+    renameSync(path, numbered);
+    return path;
   }
 
   async #linkLast(trainer: Trainer, target: string): Promise<boolean> {
@@ -134,8 +153,9 @@ export class Shelf {
     return strategy.broadcast(trainer.isGlobalZero && (await replaceWithLink(this.state.lastModelPath, target)));
   }
 
-  #write(trainer: Trainer, path: string): Promise<void> {
-    return trainer.saveCheckpoint(path, { weightsOnly: this.#settings.saveWeightsOnly });
+  async #write(trainer: Trainer, path: string): Promise<void> {
+    await trainer.saveCheckpoint(path, { weightsOnly: this.#settings.saveWeightsOnly });
+    nameClaimsOf(trainer).releaseWritten();
   }
 
   /** The checkpoint that the run resumed from is spared, as in Lightning. */

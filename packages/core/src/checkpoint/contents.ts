@@ -1,11 +1,20 @@
 // What a Trainer puts into a checkpoint, and how it takes it back out.
-import { fromHost, type OptimizerStateDict, type SchedulerStateDict, type StateDict } from '@fulgur/nn';
+import {
+  fromHost,
+  layerNamesOf,
+  noteLayerNames,
+  type LayerNames,
+  type OptimizerStateDict,
+  type SchedulerStateDict,
+  type StateDict,
+} from '@fulgur/nn';
 import { FulgurError, isPlainObject, letGo, tensorsIn, warnOnce, type RandomState } from '@fulgur/runtime';
 import { findMethod } from '../hooks/methods.js';
 import type { Subscriber } from '../subscriber.js';
 import type { TrainerContext } from '../trainer/context.js';
 import type { Checkpoint } from './io/checkpoint-io.js';
 import { describeKernels, warnOfOtherKernels } from './kernels.js';
+import type { LogPosition } from './log-positions.js';
 import { restoreLoopState, type LoopState } from './loop-state.js';
 import { captureResumePoint, statesOf, type States } from './resume-point.js';
 
@@ -17,6 +26,8 @@ export interface ModelCheckpointContents extends Checkpoint {
   /** Absent from older checkpoints. */
   kernels?: string;
   stateDict: StateDict;
+  /** Absent from older checkpoints, and if the user named no layer. */
+  layerNames?: LayerNames;
   hyperParameters: Record<string, unknown>;
   datamoduleHyperParameters?: Record<string, unknown>;
 }
@@ -29,7 +40,7 @@ export interface FullCheckpointContents extends ModelCheckpointContents {
   /** The accelerator's, the strategy's and the precision plugin's, by `stateKey`. */
   plugins: States;
   datamodule?: object;
-  loggers: { type: string; state: Record<string, unknown> }[];
+  loggers: { type: string; state: Record<string, unknown>; position?: LogPosition | undefined }[];
   /** The process's random state when the first `fit` began. A resumed run's `setup` starts from it again. */
   initialRandomState: RandomState | undefined;
   ranks: LoopState[];
@@ -47,12 +58,14 @@ export function buildCheckpoint(context: TrainerContext, weightsOnly: boolean): 
   const { module, datamodule, optimization, strategy } = context;
   const resumePoint = context.books.bookmark.point;
   const { epoch, globalStep } = resumePoint ?? context.progress;
+  const layerNames = layerNamesOf(module);
   const model: ModelCheckpointContents = {
     epoch,
     globalStep,
     savedAt: Date.now(),
     kernels: describeKernels(strategy),
     stateDict: module.stateDict(),
+    ...(layerNames && { layerNames }),
     hyperParameters: { ...module.hparams },
     ...(datamodule && { datamoduleHyperParameters: { ...datamodule.hparams } }),
   };
@@ -72,14 +85,20 @@ export function buildCheckpoint(context: TrainerContext, weightsOnly: boolean): 
     plugins: statesOf(context.plugins),
     ...(point.datamodule && { datamodule: point.datamodule }),
     loggers: strategy.isGlobalZero
-      ? context.loggers.map((logger) => ({ type: logger.constructor.name, state: logger.stateDict() }))
+      ? context.loggers.map((logger, index) => ({
+          type: logger.constructor.name,
+          state: logger.stateDict(),
+          position: point.logPositions[index],
+        }))
       : [],
     initialRandomState: context.randomStateAtStart,
     ranks: strategy.allGather(point.loop),
   } satisfies FullCheckpointContents;
 }
 
+/** Call it before `onLoadCheckpoint`, which may move tensors to other keys on purpose. */
 export function asModelCheckpoint(checkpoint: Checkpoint, path: string): ModelCheckpointContents {
+  noteLayerNames(checkpoint.stateDict, checkpoint.layerNames);
   if (isPlainObject(checkpoint.stateDict)) return checkpoint as ModelCheckpointContents;
   throw new FulgurError(
     'CHECKPOINT_INCOMPLETE',
@@ -99,17 +118,20 @@ export function asFullCheckpoint(checkpoint: Checkpoint, path: string): FullChec
 
 /** Restores what must be in place before `setup`, in which callbacks ask for the log folder and the epoch. */
 export function restoreBeforeSetup(
-  { loggers, progress, strategy }: TrainerContext,
+  { books, loggers, progress, strategy }: TrainerContext,
   checkpoint: FullCheckpointContents,
 ): void {
   [progress.epoch, progress.globalStep] = [checkpoint.epoch, checkpoint.globalStep];
   if (!strategy.isGlobalZero) return;
   const unclaimed = [...checkpoint.loggers];
+  const positions: (LogPosition | undefined)[] = [];
   for (const logger of loggers) {
     const index = unclaimed.findIndex(({ type }) => type === logger.constructor.name);
+    positions.push(unclaimed[index]?.position);
     if (index >= 0)
       logger.loadStateDict(unclaimed.splice(index, 1)[0]!.state, checkpoint.ranks[0]?.progress.loggerStep);
   }
+  books.logPositions.hold(positions);
 }
 
 /** The rest of a checkpoint lives until the run ends, but weights and optimizer state are too large to hold twice. */
@@ -135,7 +157,7 @@ export function restoreTraining(context: TrainerContext, checkpoint: FullCheckpo
   [progress.epoch, progress.globalStep] = [checkpoint.epoch, checkpoint.globalStep];
   const sameRanks = checkpoint.ranks.length === strategy.worldSize;
   restoreLoopState(context, checkpoint.ranks[sameRanks ? strategy.globalRank : 0]!);
-  if (!sameRanks && !progress.isLastBatch && progress.batchesDone > 0) {
+  if (!sameRanks && !progress.isLastBatch && (progress.batchesDone > 0 || progress.samplesDone)) {
     warnOnce(
       'WORLD_SIZE_CHANGED',
       `The checkpoint was saved by ${checkpoint.ranks.length} processes and is resumed by ${strategy.worldSize}, so its epoch starts over.`,

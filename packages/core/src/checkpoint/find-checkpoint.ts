@@ -1,38 +1,66 @@
 // Turns `ckptPath` into a path.
+import { existsSync, statSync } from 'node:fs';
 import { readdir, stat } from 'node:fs/promises';
-import { join } from 'node:path';
+import { basename, dirname, join, resolve } from 'node:path';
 import { FulgurError, warnOnce } from '@fulgur/runtime';
 import type { TrainerContext } from '../trainer/context.js';
 import type { FullCheckpointContents } from './contents.js';
 import { readCheckpointOutline } from './file/read-checkpoint.js';
+import { AsyncCheckpointIO } from './io/async-checkpoint-io.js';
+import type { CheckpointIO } from './io/checkpoint-io.js';
+import { FileCheckpointIO } from './io/file-checkpoint-io.js';
+import { nameClaimsOf } from './name-claims.js';
 
 const fallbackFolder = ({ settings }: TrainerContext): string => join(settings.defaultRootDir, 'checkpoints');
 
-/** Where a signal's checkpoint goes. */
+/** Where a signal's checkpoint goes: over the one that the run resumed from, and never over that of a run beside it. */
 export function interruptedPath(context: TrainerContext): string {
-  return join(context.checkpointers[0]?.dirpath ?? fallbackFolder(context), 'interrupted.ckpt');
+  const { checkpointers, ckptPath = '', books, strategy, trainer } = context;
+  const folder = checkpointers[0]?.dirpath ?? fallbackFolder(context);
+  const isFree = (path: string): boolean =>
+    !strategy.isGlobalZero ||
+    (nameClaimsOf(trainer).take(folder.includes('://') ? path : resolve(path), { untilEnd: true }) &&
+      !(existsSync(path) && statSync(path).mtimeMs >= books.beganAt));
+  const resumesOne =
+    /^interrupted(-v\d+)?\.ckpt$/.test(basename(ckptPath)) && resolve(dirname(ckptPath)) === resolve(folder);
+  let path = join(folder, resumesOne ? basename(ckptPath) : 'interrupted.ckpt');
+  for (let version = 1; !isFree(path); version++) path = join(folder, `interrupted-v${version}.ckpt`);
+  return path;
 }
+
+const DAMAGE = ['CHECKPOINT_CORRUPT', 'CHECKPOINT_FOREIGN'];
 
 interface Candidate {
   path: string;
   savedAt: number;
   globalStep: number;
   weightsOnly: boolean;
+  /** Why the default checkpoint IO cannot read it, if it is damaged or no checkpoint at all. */
+  damage: string | undefined;
 }
+
+/** Under any other IO, a header that cannot be read may be in a format of its own. */
+const readsPlainFiles = (io: CheckpointIO | undefined): boolean =>
+  io?.constructor === AsyncCheckpointIO
+    ? readsPlainFiles((io as AsyncCheckpointIO).inner)
+    : io?.constructor === FileCheckpointIO;
 
 /** Copying a folder changes its files' times, so the time in the header counts. */
 async function describeFile(path: string): Promise<Candidate[]> {
   // It may be a link to a checkpoint that has been removed.
   const stats = await stat(path).catch(() => undefined);
   if (!stats?.isFile()) return [];
-  // A header that cannot be read may be in a plugin's own format. If it is damaged, loading says how.
-  const outline = await readCheckpointOutline(path).catch(() => undefined);
+  let damage: string | undefined;
+  const outline = await readCheckpointOutline(path).catch((error: unknown) => {
+    if (error instanceof FulgurError && DAMAGE.includes(error.code)) damage = error.message;
+    return undefined;
+  });
   const {
     savedAt = stats.mtimeMs,
     globalStep = 0,
     ranks,
   } = (outline?.checkpoint ?? {}) as Partial<FullCheckpointContents>;
-  return [{ path, savedAt, globalStep, weightsOnly: outline !== undefined && ranks === undefined }];
+  return [{ path, savedAt, globalStep, weightsOnly: outline !== undefined && ranks === undefined, damage }];
 }
 
 async function checkpointsIn(folder: string): Promise<Candidate[]> {
@@ -41,7 +69,9 @@ async function checkpointsIn(folder: string): Promise<Candidate[]> {
     throw error;
   });
   const found: Candidate[] = [];
-  for (const name of names) if (name.endsWith('.ckpt')) found.push(...(await describeFile(join(folder, name))));
+  // macOS leaves a `._` file beside each one that it copies.
+  for (const name of names)
+    if (name.endsWith('.ckpt') && !name.startsWith('._')) found.push(...(await describeFile(join(folder, name))));
   return found;
 }
 
@@ -52,7 +82,14 @@ async function findLast(context: TrainerContext): Promise<string | undefined> {
   const found: Candidate[] = [];
   for (const folder of folders) found.push(...(await checkpointsIn(folder)));
   found.sort((a, b) => b.savedAt - a.savedAt || b.globalStep - a.globalStep);
-  const newest = found.find(({ weightsOnly }) => !weightsOnly || state.fn !== 'fit') ?? found[0];
+  const skipsDamage = readsPlainFiles(context.strategy.checkpointIO);
+  const usable = found.find(
+    ({ weightsOnly, damage }) => !(damage && skipsDamage) && (!weightsOnly || state.fn !== 'fit'),
+  );
+  for (const { damage } of usable ? found.slice(0, found.indexOf(usable)) : [])
+    if (damage) warnOnce('CHECKPOINT_SKIPPED', `ckptPath is 'last', and passes over a newer file. ${damage}`);
+  // With none to use, loading the newest says what is wrong with it.
+  const newest = usable ?? found[0];
   if (newest) return newest.path;
   const message = `ckptPath is 'last', but there is no checkpoint in ${folders.join(', ')}.`;
   // One script can then both start a job and resume it.

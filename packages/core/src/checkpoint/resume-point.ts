@@ -6,6 +6,7 @@ import { Checkpointer } from '../callback.js';
 import { findMethod } from '../hooks/methods.js';
 import type { Subscriber } from '../subscriber.js';
 import type { TrainerContext } from '../trainer/context.js';
+import type { LogPosition } from './log-positions.js';
 import { captureLoopState, type LoopState } from './loop-state.js';
 
 /** By `stateKey`. */
@@ -20,6 +21,7 @@ export interface ResumePoint {
   lrSchedulers: SchedulerStateDict[];
   /** The options of each optimizer's groups, which schedulers change. */
   groupOptions: object[][];
+  logPositions: (LogPosition | undefined)[];
 }
 
 function stateOf(owner: object): object | undefined {
@@ -49,6 +51,7 @@ export function captureResumePoint(context: TrainerContext): ResumePoint {
     datamodule: datamodule && stateOf(datamodule),
     lrSchedulers: optimization.schedulers.map(({ scheduler }) => scheduler.stateDict()),
     groupOptions: optimization.optimizers.map(({ paramGroups }) => paramGroups.map(({ params: _, ...rest }) => rest)),
+    logPositions: context.books.logPositions.current,
   };
   return mapLeaves(point, snapshotLeaf) as ResumePoint;
 }

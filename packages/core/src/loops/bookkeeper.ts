@@ -1,11 +1,12 @@
 // Keeps the fit loop's books: how far it has come, what a resumed run still owes, and where the ranks must agree.
-import { toHost, type BatchCursor, type FedBatch } from '@fulgur/nn';
+import { toHost, type BatchCursor, type FedBatch, type Place } from '@fulgur/nn';
 import { RandomStream, scoped, type TensorOwner } from '@fulgur/runtime';
 import { Bookmark } from '../checkpoint/bookmark.js';
+import { LogPositions } from '../checkpoint/log-positions.js';
 import type { TrainerContext } from '../trainer/context.js';
 import { secondsIn } from '../trainer/duration.js';
 import { inBatchScope } from './batch-scope.js';
-import { emptyLoaderError, type Feed } from './feeds.js';
+import { dataLengthOf, emptyLoaderError, type Feed } from './feeds.js';
 import type { FitProgress, Phase } from './progress.js';
 import { isFinished, isStoppingEarly, limitReached } from './stopping.js';
 import { isValidationDue } from './validation-schedule.js';
@@ -24,18 +25,23 @@ type BatchRole = Pick<FitProgress, 'isLastBatch' | 'accumulating'>;
 
 export class Bookkeeper {
   readonly bookmark: Bookmark;
+  readonly logPositions: LogPositions;
+  /** When this `fit` began, in milliseconds since 1970. */
+  beganAt = 0;
 
   readonly #context: TrainerContext;
   #resumed = false;
   /** When training would have begun, had it never been interrupted. */
   #clockStart = 0;
   #cursor: BatchCursor<unknown> | undefined;
+  #place: Place | undefined;
   /** It enters `progress` only when its step is done, so that a checkpoint taken sooner leads back to its start. */
   #batchInHand: BatchRole | undefined;
 
   constructor(context: TrainerContext) {
     this.#context = context;
     this.bookmark = new Bookmark(context);
+    this.logPositions = new LogPositions(context);
   }
 
   /** Whether this `fit` continues a checkpoint. */
@@ -67,9 +73,10 @@ export class Bookkeeper {
   /** Forgets where in its epoch the last `fit` ended. */
   beginFit(resumed: boolean): void {
     const { progress } = this.#context;
-    this.#resumed = resumed;
-    this.#batchInHand = progress.dataState = undefined;
+    [this.#resumed, this.beganAt] = [resumed, Date.now()];
+    this.#batchInHand = progress.dataState = progress.schedulesFit = undefined;
     this.bookmark.unpin();
+    this.logPositions.release();
     progress.rewindEpoch();
   }
 
@@ -91,13 +98,15 @@ export class Bookkeeper {
   /** Runs `read` with the training data open where this epoch stands. */
   async withTrainingData(read: () => Promise<void>): Promise<void> {
     const { progress, lockstep } = this.#context;
-    const { epoch, seed, batchesDone: start, dataState: state } = progress;
-    const cursor = (this.#cursor = this.#train.batches.open({ epoch, seed, start, state }));
+    const { epoch, seed, dataState: state } = progress;
+    const { feed, start } = (this.#place = this.#train.batches.seek(progress.batchesDone, progress.samplesDone));
+    progress.dataLength = dataLengthOf(this.#train);
+    const cursor = (this.#cursor = feed.open({ epoch, seed, start, state }));
     try {
       this.#noteDataState();
       await read();
     } finally {
-      this.#cursor = undefined;
+      this.#cursor = this.#place = undefined;
       lockstep.endBatch();
       await cursor.close();
     }
@@ -111,7 +120,7 @@ export class Bookkeeper {
     const own = progress.batchesDone < limit ? await bus.watchers.watch(name, () => this.#cursor!.next()) : undefined;
     const fed = lockstep.beginBatch(own);
     if (fed) return fed;
-    if (progress.batchesDone === 0) throw emptyLoaderError(name);
+    if (progress.batchesDone === 0 && !progress.samplesDone) throw emptyLoaderError(name);
     progress.isLastBatch = true;
     this.#noteDataState();
     return undefined;
@@ -131,6 +140,7 @@ export class Bookkeeper {
     const isLastBatch = isLast || count >= this.#train.limit;
     this.#batchInHand = { isLastBatch, accumulating: !isLastBatch && count % settings.accumulateGradBatches !== 0 };
     this.bookmark.unpin();
+    this.logPositions.hold();
   }
 
   makeBatchTheLast(): void {
@@ -142,8 +152,10 @@ export class Bookkeeper {
     logs.syncStep();
     Object.assign(progress, this.#batchInHand);
     this.#batchInHand = undefined;
+    this.logPositions.release();
     progress.batchesDone++;
     progress.totalBatchesDone++;
+    progress.samplesDone = this.#place!.samplesAt(progress.batchesDone);
     this.#noteDataState();
     progress.stepSkipped = strategy.precision.lastStepSkipped;
   }

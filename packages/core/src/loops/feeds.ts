@@ -22,6 +22,10 @@ export const SOURCES = {
   predict: { method: 'predictDataloader', limit: 'limitPredictBatches' },
 } as const;
 
+/** In samples where the feed can seek to one, else in batches. */
+export const dataLengthOf = ({ batches }: Feed): number | undefined =>
+  batches.stride ? batches.stride.total : batches.length;
+
 export function emptyLoaderError(name: string): FulgurError {
   return new FulgurError(
     'EMPTY_LOADER',

@@ -1,7 +1,7 @@
 // The training and validation feeds of one `fit`.
 import { FulgurError, RandomStream, warnOnce } from '@fulgur/runtime';
 import type { TrainerContext } from '../trainer/context.js';
-import { hasSource, openFeeds, type Feed } from './feeds.js';
+import { dataLengthOf, hasSource, openFeeds, type Feed } from './feeds.js';
 import { checkStep, findStep } from './step-methods.js';
 import { checkValidationSchedule } from './validation-schedule.js';
 
@@ -36,6 +36,21 @@ function checkRepeatable({ settings, progress }: TrainerContext, train: Feed, va
   for (const feed of validation) refuseOneShot(feed, 'validation runs more than once');
 }
 
+/** A run that resumes within an epoch counts its batches in the size that they have now. */
+function findPlace({ progress }: TrainerContext, train: Feed): void {
+  const { batchesDone, samplesDone, dataLength, isLastBatch } = progress;
+  if (isLastBatch || (batchesDone === 0 && !samplesDone)) return;
+  progress.batchesDone = train.batches.seek(batchesDone, samplesDone).start;
+  const now = dataLengthOf(train);
+  if (dataLength === undefined || now === undefined || now === dataLength) return;
+  const [was, is] = [samplesDone !== undefined, train.batches.stride].map((known) => (known ? 'samples' : 'batches'));
+  warnOnce(
+    'DATA_CHANGED',
+    `${train.name} had ${dataLength} ${was} when the checkpoint was saved and has ${now} ${is}, so the rest of this ` +
+      'epoch may skip or repeat samples. Only a DataLoader with a batchSize keeps its place under another batch size.',
+  );
+}
+
 /** Asks for the loaders, and puts their feeds into the context. */
 export async function loadFitData(context: TrainerContext): Promise<void> {
   const { feeds, progress, settings } = context;
@@ -47,6 +62,7 @@ export async function loadFitData(context: TrainerContext): Promise<void> {
   });
   const [train] = feeds.train;
   if (!train) return;
+  findPlace(context, train);
   checkRepeatable(context, train, feeds.validation);
   if (feeds.validation.length === 0) return;
   checkStep(context.module, 'validation');

@@ -5,6 +5,7 @@ import type { TrainerContext } from '../trainer/context.js';
 import { batchTransfer } from './batch-scope.js';
 import { EvaluationLoop } from './evaluation-loop.js';
 import { reloadFitDataIfDue } from './fit-data.js';
+import { checkSchedules } from './schedule-check.js';
 import { isFinished } from './stopping.js';
 
 async function withOwner(run: (owner: TensorOwner) => Promise<void>): Promise<void> {
@@ -32,9 +33,11 @@ export class FitLoop {
     if (!books.resumed) await this.#sanityCheck();
     const reason = books.reasonNotToTrain();
     if (reason) return this.#context.notify(`Nothing to train: ${reason}.`);
+    checkSchedules(this.#context);
     state.stage = 'train';
     books.startClock();
     await bus.raise('onTrainStart');
+    books.logPositions.seek();
     lockstep.vote();
     while (books.inEpoch || !isFinished(this.#context)) await this.#runEpoch();
     await bus.raise('onTrainEnd');

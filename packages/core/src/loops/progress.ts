@@ -21,6 +21,10 @@ export class FitProgress {
   /** Batches done in this epoch, and in all epochs. */
   batchesDone = 0;
   totalBatchesDone = 0;
+  /** How far this epoch is into a `DataLoader`'s order. Older checkpoints, and other sources, have only batches. */
+  samplesDone: number | undefined;
+  /** The length of this epoch's data, in samples where `samplesDone` is known and else in batches. */
+  dataLength: number | undefined;
   /** Of the last batch that was done. */
   isLastBatch = false;
   accumulating = false;
@@ -35,6 +39,8 @@ export class FitProgress {
   /** Time spent training, and its value at the end of the last validation. */
   seconds = 0;
   secondsAtValidation = 0;
+  /** By scheduler: whether the run's limits kept within its schedule. Older checkpoints do not say. */
+  schedulesFit: boolean[] | undefined;
   /** Every random stream of the run derives from it. */
   seed = 0;
   /** The state of a training stream that has `stateDict`, where the next pass must start from it. */
@@ -42,6 +48,7 @@ export class FitProgress {
 
   rewindEpoch(): void {
     this.batchesDone = 0;
+    this.samplesDone = this.dataLength = undefined;
     this.isLastBatch = this.accumulating = false;
     this.phase = 'betweenEpochs';
     this.served = [];

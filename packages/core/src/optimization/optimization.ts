@@ -149,7 +149,7 @@ export class Optimization {
     const computeGradients: StepClosure = () =>
       enableGrad(() => {
         outputs = outputsOf(callStep(this.#context, 'train', batch, batchIdx), module);
-        if (batchIdx % groupSize === 0) this.#zeroGrad(optimizer, batchIdx);
+        if (!progress.accumulating) this.#zeroGrad(optimizer, batchIdx);
         if (outputs.loss === undefined) return undefined;
         checkLoss(outputs.loss);
         this.#anomalies?.checkLoss(outputs.loss);

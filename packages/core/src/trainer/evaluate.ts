@@ -1,5 +1,6 @@
 // `trainer.validate`, `trainer.test` and `trainer.predict`.
 import { currentStream, rules, tensorsIn } from '@fulgur/runtime';
+import { noteLayerNames } from '@fulgur/nn';
 import { asModelCheckpoint, restoreModel } from '../checkpoint/contents.js';
 import type { EvalDataloaders, LightningDataModule } from '../data-module.js';
 import type { LightningModule } from '../lightning-module.js';
@@ -66,6 +67,7 @@ function runEvaluation(
       remarkOnOneBatch(context, [SOURCES[kind].limit]);
       await setUp(context, stage);
       if (checkpoint) {
+        noteLayerNames(checkpoint.stateDict, checkpoint.layerNames);
         await bus.raise('onLoadCheckpoint', checkpoint);
         restoreModel(context, asModelCheckpoint(checkpoint, context.ckptPath!));
       }

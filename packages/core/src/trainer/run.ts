@@ -16,6 +16,7 @@ import {
 import { buildCheckpoint } from '../checkpoint/contents.js';
 import { findCheckpoint, interruptedPath } from '../checkpoint/find-checkpoint.js';
 import type { Checkpoint } from '../checkpoint/io/checkpoint-io.js';
+import { nameClaimsOf } from '../checkpoint/name-claims.js';
 import { LightningDataModule } from '../data-module.js';
 import type { Stage } from '../hooks/module-hooks.js';
 import { LightningModule } from '../lightning-module.js';
@@ -130,6 +131,7 @@ async function shutDown(context: TrainerContext, stage: Stage, failures: unknown
   if (stage === 'fit' && books.inEpoch) await attempt(() => books.bookmark.pin());
   await attempt(() => strategy.checkpointIO.teardown());
   failures.push(...(await bus.raiseToAll('teardown', stage)));
+  await attempt(() => nameClaimsOf(context.trainer).releaseAll());
   await attempt(() => logs.retire(logs.training));
   logs.discardOpen();
   await attempt(() => park(context));

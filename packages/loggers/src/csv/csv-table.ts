@@ -1,4 +1,5 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, renameSync, statSync } from 'node:fs';
+import { messageOf, warnOnce } from '@fulgur/runtime';
 import { parse } from 'csv-parse/sync';
 import { stringify } from 'csv-stringify/sync';
 import { appendWhole, replaceWhole } from '../files.js';
@@ -16,15 +17,22 @@ export class CsvTable {
   readonly #path: string;
   /** Unknown until this object has written the file. */
   #headings: string[] | undefined;
+  /** As this object left it. At another size someone else has written it, perhaps with other columns. */
+  #bytes = 0;
 
   constructor(path: string) {
     this.#path = path;
   }
 
+  /** Whether the file has been removed since this object wrote it. */
+  get isGone(): boolean {
+    return this.#headings !== undefined && !existsSync(this.#path);
+  }
+
   read(): Row[] {
     if (!existsSync(this.#path)) return [];
     const text = readFileSync(this.#path, 'utf8');
-    const [headings = [], ...lines] = parse(text, { bom: true, relax_column_count_less: true, skip_empty_lines: true });
+    const [headings = [], ...lines] = this.#parse(text);
     // A kill in the middle of an append leaves half a line.
     if (!text.endsWith('\n') && lines.at(-1)?.length !== headings.length) lines.pop();
     return lines.map((cells) => new Map(cells.flatMap((cell, index) => (cell ? [[headings[index]!, cell]] : []))));
@@ -33,8 +41,11 @@ export class CsvTable {
   append(rows: readonly Row[]): void {
     const headings = this.#headings;
     const known = new Set(headings);
-    if (headings && headingsOf(rows).every((heading) => known.has(heading)) && existsSync(this.#path)) {
-      appendWhole(this.#path, stringify(linesOf(rows, headings)));
+    const untouched = statSync(this.#path, { throwIfNoEntry: false })?.size === this.#bytes;
+    if (headings && untouched && headingsOf(rows).every((heading) => known.has(heading))) {
+      const text = stringify(linesOf(rows, headings));
+      appendWhole(this.#path, text);
+      this.#bytes += Buffer.byteLength(text);
     } else {
       this.replace([...this.read(), ...rows]);
     }
@@ -43,7 +54,20 @@ export class CsvTable {
   replace(rows: readonly Row[]): void {
     const headings = headingsOf(rows);
     // A lone carriage return ends a line for most readers.
-    replaceWhole(this.#path, stringify([headings, ...linesOf(rows, headings)], { quoted_match: /\r/ }));
-    this.#headings = headings;
+    const text = stringify([headings, ...linesOf(rows, headings)], { quoted_match: /\r/ });
+    replaceWhole(this.#path, text);
+    [this.#headings, this.#bytes] = [headings, Buffer.byteLength(text)];
+  }
+
+  /** A file that is no longer a table moves aside, so that it neither ends the run nor is lost. */
+  #parse(text: string): string[][] {
+    try {
+      return parse(text, { bom: true, relax_column_count_less: true, skip_empty_lines: true });
+    } catch (error) {
+      const aside = `${this.#path}.unreadable-${Date.now()}`;
+      renameSync(this.#path, aside);
+      warnOnce('LOG_UNREADABLE', `${this.#path} is not a table (${messageOf(error)}), so it is now ${aside}.`);
+      return [];
+    }
   }
 }

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import type { LogWriter } from '../file-logger.js';
-import { Overlap } from '../overlap.js';
+import { Overlap, type IsSuperseded } from '../overlap.js';
 import { CsvTable, type Row } from './csv-table.js';
 
 const STEP = 'step';
@@ -14,9 +14,9 @@ export function rowOf(metrics: readonly [string, number][], step: number): Row {
 
 /** `metrics.csv`, with what a later run logged again moved to `metrics.superseded.csv`. */
 export class MetricsFile implements LogWriter<Row> {
+  readonly overlap = new Overlap();
   readonly #table: CsvTable;
   readonly #superseded: CsvTable;
-  readonly #overlap = new Overlap();
   readonly #epochHeading: string;
 
   constructor(logDir: string, epochName: string) {
@@ -24,14 +24,21 @@ export class MetricsFile implements LogWriter<Row> {
     this.#superseded = new CsvTable(join(logDir, 'metrics.superseded.csv'));
     this.#epochHeading = headingOf(epochName);
     for (const row of this.#table.read()) {
-      for (const [series, step] of this.#entriesOf(row)) this.#overlap.addEarlier(series, step);
+      for (const [series, step] of this.#entriesOf(row)) this.overlap.addEarlier(series, step);
     }
+  }
+
+  get isGone(): boolean {
+    return this.#table.isGone;
   }
 
   write(rows: readonly Row[]): void {
     const entries = rows.flatMap((row) => this.#entriesOf(row));
-    this.#overlap.resolve(entries, (isSuperseded) => this.#setAside(isSuperseded));
-    this.#table.append(rows);
+    this.overlap.write(
+      entries,
+      (isSuperseded) => this.#setAside(isSuperseded),
+      () => this.#table.append(rows),
+    );
   }
 
   /** The step and the epoch only say where a row's values belong, unless it has no others. */
@@ -43,7 +50,7 @@ export class MetricsFile implements LogWriter<Row> {
     return series.map((heading) => [heading, step]);
   }
 
-  #setAside(isSuperseded: (series: string, step: number) => boolean): void {
+  #setAside(isSuperseded: IsSuperseded): void {
     const kept: Row[] = [];
     const moved: Row[] = [];
     const without = (row: Row, entries: readonly [string, number][]): Row =>
@@ -51,10 +58,11 @@ export class MetricsFile implements LogWriter<Row> {
     for (const row of this.#table.read()) {
       const entries = this.#entriesOf(row);
       const going = entries.filter((entry) => isSuperseded(...entry));
-      const staying = entries.filter((entry) => !isSuperseded(...entry));
+      const staying = entries.filter((entry) => !going.includes(entry));
       if (going.length > 0) moved.push(without(row, staying));
       if (going.length === 0 || staying.length > 0) kept.push(without(row, going));
     }
+    if (moved.length === 0) return;
     this.#superseded.append(moved);
     this.#table.replace(kept);
   }

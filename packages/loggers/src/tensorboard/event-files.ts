@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { appendWhole, replaceWhole } from '../files.js';
 import type { LogWriter } from '../file-logger.js';
-import { Overlap } from '../overlap.js';
+import { Overlap, type IsSuperseded } from '../overlap.js';
 import { encodeFileVersion, entriesOfEvent } from './messages.js';
 import { frame, recordsOf } from './records.js';
 
@@ -31,9 +31,9 @@ function nextFileName(): string {
  * would not do: it drops every tag from a step on, also those that the run does not write again.
  */
 export class EventFiles implements LogWriter<LoggedEvent> {
+  readonly overlap = new Overlap();
   readonly #folder: string;
   readonly #earlierFiles: string[];
-  readonly #overlap = new Overlap();
   readonly #written = new Set<string>();
   #current: { path: string; bytes: number } | undefined;
 
@@ -44,18 +44,29 @@ export class EventFiles implements LogWriter<LoggedEvent> {
     this.#earlierFiles = names.sort().map((name) => join(folder, name));
     for (const path of this.#earlierFiles) {
       for (const { payload } of recordsOf(readFileSync(path))) {
-        for (const [tag, step] of payload ? entriesOfEvent(payload) : []) this.#overlap.addEarlier(tag, step);
+        for (const [tag, step] of payload ? entriesOfEvent(payload) : []) this.overlap.addEarlier(tag, step);
       }
     }
   }
 
+  get isGone(): boolean {
+    return this.#current !== undefined && !existsSync(this.#current.path);
+  }
+
   has(tag: string): boolean {
-    return this.#written.has(tag) || this.#overlap.hasEarlier(tag);
+    return this.#written.has(tag) || this.overlap.hasEarlier(tag);
   }
 
   write(events: readonly LoggedEvent[]): void {
     const entries = events.map(({ tag, step }) => [tag, step] as const);
-    this.#overlap.resolve(entries, (isSuperseded) => this.#setAside(isSuperseded));
+    this.overlap.write(
+      entries,
+      (isSuperseded) => this.#setAside(isSuperseded),
+      () => this.#append(events),
+    );
+  }
+
+  #append(events: readonly LoggedEvent[]): void {
     const records = events.map(({ payload }) => frame(payload));
     let file = this.#current;
     if (!file || file.bytes > FILE_BYTES) {
@@ -68,12 +79,12 @@ export class EventFiles implements LogWriter<LoggedEvent> {
     for (const { tag } of events) this.#written.add(tag);
   }
 
-  #setAside(isSuperseded: (tag: string, step: number) => boolean): void {
+  #setAside(isSuperseded: IsSuperseded): void {
     for (const path of this.#earlierFiles.filter(existsSync)) {
       const kept: Buffer[] = [];
       const moved: Buffer[] = [];
       for (const { record, payload } of recordsOf(readFileSync(path))) {
-        const going = payload && entriesOfEvent(payload).some((entry) => isSuperseded(...entry));
+        const going = payload && entriesOfEvent(payload).filter((entry) => isSuperseded(...entry)).length > 0;
         (going ? moved : kept).push(record);
       }
       if (moved.length === 0) continue;

@@ -3,7 +3,16 @@ import { describeValue, FulgurError, RandomStream } from '@fulgur/runtime';
 import type { BatchCursor, Pass } from './cursor.js';
 import { DataLoader } from './data-loader.js';
 import { LoaderCursor } from './loader-cursor.js';
-import { evenSplit, orderOf, ownShardOf, sharesSamples, splitOf, type Split } from './loader-order.js';
+import {
+  evenSplit,
+  orderOf,
+  ownShardOf,
+  sharesSamples,
+  splitOf,
+  strideOf,
+  type Split,
+  type Stride,
+} from './loader-order.js';
 import type { Sampler } from './samplers.js';
 import { shareLength, WHOLE, type Shard } from './sequences.js';
 import { isBatchSource, isOneShot, lengthOf, type BatchSource, type SourceExtras } from './source.js';
@@ -25,6 +34,12 @@ export interface PassOptions {
   start?: number | undefined;
   /** From the `stateDict()` of the cursor that used them or, with `start` 0, of the previous epoch's. */
   state?: unknown;
+}
+
+export interface Place<Batch = unknown> {
+  feed: BatchFeed<Batch>;
+  start: number;
+  samplesAt(batchesDone: number): number | undefined;
 }
 
 const usedUp = new WeakSet<BatchSource>();
@@ -55,6 +70,7 @@ export class BatchFeed<Batch = unknown> {
   readonly #name: string;
   readonly #shard: Shard;
   readonly #keepShuffle: boolean;
+  #skip = 0;
 
   constructor(
     readonly source: BatchSource<Batch>,
@@ -94,12 +110,31 @@ export class BatchFeed<Batch = unknown> {
   /** Every rank's part of a pass, if that is known: in samples where ranks take turns at those, else in batches. */
   get split(): Split | undefined {
     const [{ source }, { worldSize }] = [this, this.#shard];
-    return isPlainLoader(source) ? splitOf(source, worldSize) : evenSplit(lengthOf(source), worldSize);
+    return isPlainLoader(source) ? splitOf(source, worldSize, this.#skip) : evenSplit(lengthOf(source), worldSize);
   }
 
   /** Whether ranks take turns at samples, rather than at whole batches. */
   get sharesSamples(): boolean {
     return isPlainLoader(this.source) && sharesSamples(this.source, this.#shard);
+  }
+
+  /** Undefined if the source makes its batches itself, so that a place in it can be told only in batches. */
+  get stride(): Stride | undefined {
+    return isPlainLoader(this.source) ? strideOf(this.source, this.#shard) : undefined;
+  }
+
+  /**
+   * Where a pass goes on that may have begun with another batch size: at batch `start` of `feed`, which leaves out the
+   * samples that fill no whole batch. `samplesAt` gives the `samplesDone` of a later batch.
+   */
+  seek(batchesDone: number, samplesDone: number | undefined): Place<Batch> {
+    const size = this.stride?.samples;
+    if (size === undefined) return { feed: this, start: batchesDone, samplesAt: () => undefined };
+    const samples = samplesDone ?? batchesDone * size;
+    const shuffle = this.#keepShuffle ? undefined : false;
+    const feed = new BatchFeed(this.source, { name: this.#name, shard: this.#shard, shuffle });
+    feed.#skip = samples % size;
+    return { feed, start: Math.floor(samples / size), samplesAt: (batches) => feed.#skip + batches * size };
   }
 
   /** Begins a pass, whose batches depend only on `epoch` and `seed`. */
@@ -119,7 +154,7 @@ export class BatchFeed<Batch = unknown> {
   }
 
   #orderOf(loader: DataLoader<unknown, Batch>): Sampler<readonly number[]> {
-    return orderOf(loader, this.#shard, this.#keepShuffle);
+    return orderOf(loader, this.#shard, this.#keepShuffle, this.#skip);
   }
 
   #useUp(): void {

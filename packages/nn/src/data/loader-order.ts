@@ -18,6 +18,19 @@ function unshuffled(order: Order): Order {
   return sequential.length === sampler.length ? new BatchSampler(sequential, { batchSize, dropLast }) : order;
 }
 
+function withoutFirst(order: Order, skip: number): Order {
+  if (skip === 0 || !groupsPlainly(order)) return order;
+  const { sampler, batchSize, dropLast } = order;
+  const rest: Sampler = {
+    length: sampler.length && Math.max(0, sampler.length - skip),
+    *[Symbol.iterator]() {
+      let position = 0;
+      for (const index of sampler) if (position++ >= skip) yield index;
+    },
+  };
+  return new BatchSampler(rest, { batchSize, dropLast });
+}
+
 /** Cuts the order into the batches that one process would make for all ranks, and takes this rank's part of each. */
 function shareOfSamples({ sampler, batchSize, dropLast }: BatchSampler, shard: Shard): Order {
   const jointSize = batchSize * shard.worldSize;
@@ -49,8 +62,22 @@ export function sharesSamples({ batchSampler }: DataLoader, shard: Shard): boole
   return groupsPlainly(batchSampler) && (shard.worldSize > 1 || batchSampler.sampler instanceof DistributedSampler);
 }
 
-export function orderOf(loader: DataLoader, shard: Shard, keepShuffle: boolean): Order {
-  const order = keepShuffle ? loader.batchSampler : unshuffled(loader.batchSampler);
+/** How a loader moves through its sampler's order. */
+export interface Stride {
+  /** The samples that one batch takes from it, with those of the other ranks that share it. */
+  samples: number;
+  total: number | undefined;
+}
+
+export function strideOf(loader: DataLoader, shard: Shard): Stride | undefined {
+  const order = loader.batchSampler;
+  if (!groupsPlainly(order)) return undefined;
+  return { samples: order.batchSize * (ownShardOf(loader) ? 1 : shard.worldSize), total: order.sampler.length };
+}
+
+/** `skip` leaves out the sampler's first indices. */
+export function orderOf(loader: DataLoader, shard: Shard, keepShuffle: boolean, skip: number): Order {
+  const order = withoutFirst(keepShuffle ? loader.batchSampler : unshuffled(loader.batchSampler), skip);
   if (shard.worldSize === 1 || ownShardOf(loader)) return order;
   return groupsPlainly(order) ? shareOfSamples(order, shard) : shareOfBatches(order, shard);
 }
@@ -74,8 +101,8 @@ export function ownShardOf({ batchSampler }: DataLoader): DistributedSampler | u
 }
 
 /** What {@link orderOf} gives each rank, if that can be told without reading it. */
-export function splitOf(loader: DataLoader, worldSize: number): Split | undefined {
-  const [order, own] = [loader.batchSampler, ownShardOf(loader)];
+export function splitOf(loader: DataLoader, worldSize: number, skip: number): Split | undefined {
+  const [order, own] = [withoutFirst(loader.batchSampler, skip), ownShardOf(loader)];
   if (!groupsPlainly(order)) return own ? undefined : evenSplit(order.length, worldSize);
   const { sampler, batchSize, dropLast } = order;
   if (!own) return evenSplit(roundDown(sampler.length, dropLast ? batchSize * worldSize : 1), worldSize, batchSize);
@@ -83,5 +110,5 @@ export function splitOf(loader: DataLoader, worldSize: number): Split | undefine
   if (own.constructor !== DistributedSampler) return undefined;
   const total = roundDown(own.dataset.length, own.dropLast ? own.numReplicas : 1);
   const { counts } = evenSplit(total, own.numReplicas)!;
-  return { counts: counts.map((count) => roundDown(count, dropLast ? batchSize : 1)!), batchSize };
+  return { counts: counts.map((count) => roundDown(Math.max(0, count - skip), dropLast ? batchSize : 1)!), batchSize };
 }

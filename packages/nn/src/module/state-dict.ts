@@ -14,6 +14,7 @@ import {
   tf,
 } from '@fulgur/runtime';
 import type { Holder, Named } from './fields.js';
+import { layerNamesIn, movedLayers, noteLayerNames } from './layer-names.js';
 import { joinPath, treeOf, type Tree } from './tree.js';
 
 /** A module's parameters and buffers by name. */
@@ -21,7 +22,7 @@ export type StateDict = Record<string, tf.Tensor>;
 
 /** The options of a module's `loadStateDict`. */
 export interface LoadStateDictOptions {
-  /** Refuse missing and unexpected keys. Defaults to `true`. A wrong shape is refused either way. */
+  /** Refuse missing and unexpected keys. Defaults to `true`. A wrong shape or a moved layer is refused either way. */
   strict?: boolean;
 }
 
@@ -54,7 +55,9 @@ export function snapshot(root: Holder): StateDict {
   for (const [path, holder] of tree.holders) {
     for (const [name, value] of waiting.get(holder) ?? []) entries.push([joinPath(path, name), value.toTensor()]);
   }
-  return Object.fromEntries(entries);
+  const dict = Object.fromEntries(entries);
+  noteLayerNames(dict, layerNamesIn(tree));
+  return dict;
 }
 
 const describe = ({ dtype, shape }: tf.Tensor): string => `${dtype} [${shape.join(', ')}]`;
@@ -69,9 +72,12 @@ function refuse(problems: Record<string, string[]>): void {
     keys.length ? `  ${kind}: ${keys.join(', ')}` : [],
   );
   if (lines.length === 0) return;
-  const remedy = problems.Misshapen?.length
-    ? 'Build the model as it was when saved, or delete the misshapen keys and load with { strict: false }.'
-    : 'Build the model as it was when saved, or load the keys that match with { strict: false }.';
+  const otherwise = problems.Moved?.length
+    ? "move those layers' tensors to their new keys"
+    : problems.Misshapen?.length
+      ? 'delete the misshapen keys and load with { strict: false }'
+      : 'load the keys that match with { strict: false }';
+  const remedy = `Build the model as it was when saved, or ${otherwise}.`;
   throw new FulgurError('STATE_DICT_MISMATCH', ['The state dict does not fit the model.', ...lines, remedy].join('\n'));
 }
 
@@ -102,6 +108,7 @@ export function load(root: Holder, dict: StateDict, strict: boolean, prefix = ''
   const missingKeys = [...variables.keys()].filter((key) => !Object.hasOwn(dict, key));
   const unexpectedKeys: string[] = [];
   const misshapen: string[] = [];
+  const loading: Named<tf.Tensor>[] = [];
   for (const [key, value] of Object.entries(dict)) {
     const variable = variables.get(key);
     const later = variable ? undefined : unbuilt.find(({ path }) => path === '' || key.startsWith(`${path}.`));
@@ -111,12 +118,14 @@ export function load(root: Holder, dict: StateDict, strict: boolean, prefix = ''
     }
     checkValue('loadStateDict', `'${key}'`, value, TENSOR);
     value.throwIfDisposed();
+    loading.push([key, value]);
     later?.values.push([key, value]);
     if (variable && !fits(value, variable))
       misshapen.push(`${key} (${describe(value)}, the model has ${describe(variable)})`);
   }
-  if (strict || misshapen.length > 0)
-    refuse({ Missing: missingKeys, Unexpected: unexpectedKeys, Misshapen: misshapen });
+  const moved = movedLayers(tree, loading);
+  if (strict || misshapen.length > 0 || moved.length > 0)
+    refuse({ Missing: missingKeys, Unexpected: unexpectedKeys, Misshapen: misshapen, Moved: moved });
   noGrad(() => {
     for (const [key, variable] of variables) {
       const value = Object.hasOwn(dict, key) ? dict[key] : undefined;

@@ -1,0 +1,41 @@
+// Tells in advance whether a schedule would be stepped past its end.
+import { CosineAnnealingLR } from './cosine.js';
+import { OneCycleLR } from './one-cycle.js';
+import type { LRScheduler } from './scheduler.js';
+import { SequentialLR } from './sequential.js';
+
+export interface Overrun {
+  /** The scheduler and its length, in words. */
+  schedule: string;
+  /** Whether the step past the end throws. Otherwise the rate rises again. */
+  fails: boolean;
+}
+
+/** A subclass that steps or computes in its own way may have no end. */
+function actsAs<Type extends LRScheduler>(
+  scheduler: LRScheduler,
+  { prototype }: { prototype: Type },
+): scheduler is Type {
+  return scheduler['getLr'] === prototype['getLr'] && scheduler.step === prototype.step;
+}
+
+/** What goes wrong on the way from `from` to a `lastEpoch` of `to`, if anything does. */
+export function overrunOf(scheduler: LRScheduler, from: number, to: number): Overrun | undefined {
+  if (to <= from) return undefined;
+  const { name } = scheduler.constructor;
+  if (actsAs(scheduler, OneCycleLR)) {
+    const { totalSteps } = scheduler['options'];
+    return to > totalSteps ? { schedule: `${name} with totalSteps ${totalSteps}`, fails: true } : undefined;
+  }
+  if (actsAs(scheduler, CosineAnnealingLR)) {
+    const { tMax } = scheduler['options'];
+    return to > tMax ? { schedule: `${name} with tMax ${tMax}`, fails: false } : undefined;
+  }
+  if (!actsAs(scheduler, SequentialLR)) return undefined;
+  const { schedulers, milestones } = scheduler['options'];
+  const overruns = schedulers.flatMap((part, turn) => {
+    const [start, end] = [milestones[turn - 1] ?? 0, (milestones[turn] ?? Infinity) - 1];
+    return overrunOf(part, from - start, Math.min(to, end) - start) ?? [];
+  });
+  return overruns.find(({ fails }) => fails) ?? overruns[0];
+}
