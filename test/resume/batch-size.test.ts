@@ -3,7 +3,7 @@ import { expect } from 'chai';
 import fc from 'fast-check';
 import { DataLoader, DistributedSampler, Fabric, LambdaCallback, LightningModule, optim, tf } from 'fulgur';
 import { useTemporaryFolder } from '../support/temporary-folder.js';
-import { quietTrainer, rejection } from '../support/toy.js';
+import { quietTrainer, rejection, Toy, toyLoader } from '../support/toy.js';
 import { atCall } from './rig.js';
 import { warningsOf } from './warnings.js';
 
@@ -63,6 +63,22 @@ describe('resuming with another batch size', () => {
       },
     );
     await fc.assert(property, { seed: 1, numRuns: 20 });
+  });
+
+  it('ends the epoch in full when dropLast leaves it no batch', async () => {
+    function fit(batchSize, callbacks, ckptPath?) {
+      const [model, trainer] = [new Toy(), quietTrainer({ callbacks })];
+      model.configureOptimizers = () => {
+        const optimizer = new optim.SGD(model.parameters(), { lr: 0.5 });
+        return { optimizer, lrScheduler: new optim.ExponentialLR(optimizer, { gamma: 0.5 }) };
+      };
+      const data = { trainDataloaders: toyLoader(10, { batchSize, dropLast: true }), valDataloaders: toyLoader() };
+      return trainer.fit(model, { ...data, ckptPath }).then(() => trainer);
+    }
+    await fit(2, [atCall('onTrainBatchEnd', 2, (trainer) => trainer.saveCheckpoint(at('a.ckpt')))]);
+    const { globalStep, optimizers, callbackMetrics } = await fit(8, [], at('a.ckpt'));
+    expect([globalStep, optimizers[0].paramGroups[0].lr]).to.eql([2, 0.25]);
+    expect(callbackMetrics).to.have.property('val_loss');
   });
 
   it('goes by batches if the checkpoint did not record its samples', async () => {

@@ -189,7 +189,7 @@ export abstract class FileLogger<Entry, Writer extends LogWriter<Entry>> extends
   }
 
   #tell(): LogPosition {
-    this.save();
+    if (this.#pending.length > 0) this.save();
     return this.#writer?.overlap.tell() ?? new Map();
   }
 

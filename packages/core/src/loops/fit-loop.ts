@@ -74,13 +74,24 @@ export class FitLoop {
   }
 
   async #runBatches(): Promise<void> {
-    const { books } = this.#context;
-    for (;;) {
+    const { books, progress } = this.#context;
+    for (let mayHaveNoRest = books.resumed && !progress.isLastBatch; ; mayHaveNoRest = false) {
       if (books.isDue('afterBatch')) await this.#afterBatch();
       const fed = await books.nextBatch();
+      if (!fed && mayHaveNoRest && progress.isLastBatch) await this.#makeUpForLastBatch();
       if (!fed) return;
       await books.withinBatch((owner) => this.#runBatch(fed, owner));
     }
+  }
+
+  /** A new batch size or limit has left the epoch no batch, so the one before the checkpoint was its last. */
+  async #makeUpForLastBatch(): Promise<void> {
+    const { books, optimization, progress, settings } = this.#context;
+    optimization.stepSchedulers('epoch', progress.epoch + 1, false);
+    if (settings.valCheckInterval !== undefined) return;
+    books.stepLogged();
+    if (books.isDue('validation')) await this.#validate();
+    progress.phase = 'betweenBatches';
   }
 
   async #runBatch(fed: FedBatch<unknown>, owner: TensorOwner): Promise<void> {
