@@ -219,6 +219,30 @@ describe('datasets and DataLoader', () => {
       });
     });
 
+    it('makes int32 of 64-bit integers that fit, and refuses the others', () => {
+      tf.tidy(() => {
+        const id = 2n ** 24n + 1n;
+        const batch = defaultCollate([[id, BigInt64Array.of(-id, -(2n ** 31n)), BigUint64Array.of(id)]]);
+        expect(batch.map(({ dtype }) => dtype)).to.eql(['int32', 'int32', 'int32']);
+        expect(plain(batch)).to.eql([[16777217], [[-16777217, -(2 ** 31)]], [[16777217]]]);
+      });
+      for (const id of [2n ** 31n, BigInt64Array.of(0n, 2n ** 32n + 1n), BigUint64Array.of(2n ** 64n - 1n)]) {
+        expect(() => defaultCollate([{ id }])).to.throw(/^sample.id holds \d+, which int32 cannot/);
+      }
+    });
+
+    it('warns once for each field whose whole numbers float32 rounds', async () => {
+      const fields = [];
+      const listen = ({ code, message }) => code === 'INTEGER_ROUNDED' && fields.push(message.split(' ')[0]);
+      process.on('warning', listen);
+      const odd = 2 ** 24 + 1;
+      const sample = { id: -odd, list: [odd, odd], wide: Float64Array.of(1, odd), even: odd + 1, real: odd + 0.5 };
+      for (let count = 0; count < 2; count++) tf.dispose(defaultCollate([sample]));
+      await new Promise(setImmediate);
+      process.off('warning', listen);
+      expect(fields).to.eql(['sample.id', 'sample.list[i]', 'sample.wide']);
+    });
+
     it('names the field that cannot be batched', () => {
       const ragged = [1, 2].map((size) => ({ n: 1, ids: [new Int32Array(size)] }));
       expect(() => defaultCollate(ragged)).to.throw('sample.ids[0] is Int32Array(1) in the first and Int32Array(2)');
