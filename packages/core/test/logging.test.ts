@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { Accuracy, ConfusionMatrix, DataLoader, TensorDataset, tf } from 'fulgur';
+import { Accuracy, ConfusionMatrix, DataLoader, MeanMetric, TensorDataset, tf } from 'fulgur';
 import { countReads } from '../../../test/support/count-reads.js';
 import { quietTrainer, rejection, Toy, toyData, toyLoader } from '../../../test/support/toy.js';
 
@@ -21,6 +21,42 @@ describe('log', () => {
     });
     const [means] = await validate(model, toyLoader(10));
     expect(means).to.deep.equal({ number: 3.6, tensor: 3.6, even: 10 / 3, sum: 10, min: 2, max: 4 });
+  });
+
+  it('keeps whole numbers above 2^24, and totals that do not drift', async () => {
+    const model = new Toy();
+    const big = 2 ** 26 + 3;
+    model.validationStep = (_batch, index) => {
+      model.logDict({ number: big, int32: tf.scalar(big, 'int32'), tenth: tf.scalar(0.1) }, { batchSize: 37 });
+      model.log('tokens', tf.scalar(2 ** 31 - 1, 'int32'), { reduceFx: 'sum' });
+      model.log('most', tf.scalar(big + index, 'int32'), { reduceFx: 'max' });
+      const kinds = [2 ** 40 + 1, tf.scalar(big, 'int32'), tf.scalar(0.5), tf.scalar(true)];
+      model.log('mixed', kinds[index % 4], { reduceFx: 'sum' });
+    };
+    const [totals] = await validate(model, Array(2100).fill(tf.zeros([1])));
+    expect(totals).to.deep.equal({
+      number: big,
+      int32: big,
+      tenth: Math.fround(0.1),
+      tokens: 2100 * (2 ** 31 - 1),
+      most: big + 2099,
+      mixed: 525 * (2 ** 40 + 1 + big + 1.5),
+    });
+  });
+
+  it('keeps a lazy step one program while it gathers totals', async () => {
+    const model = Object.assign(new Toy(), { mean: new MeanMetric() });
+    model.trainingStep = (batch, index) => {
+      const loss = model.loss(batch);
+      model.mean.update(loss);
+      model.logDict({ loss, mean: model.mean, index: tf.scalar(index, 'int32') }, { onStep: false, onEpoch: true });
+      return loss;
+    };
+    const trainer = quietTrainer({ strategy: 'lazy' });
+    await trainer.fit(model, { trainDataloaders: Array(1100).fill(toyLoader(4).dataset.tensors) });
+    const { loss, mean, index } = trainer.callbackMetrics;
+    expect([index, trainer.strategy.stats.graphRuns, trainer.strategy.stats.earlyRuns]).to.eql([549.5, 1100, {}]);
+    expect(mean / loss).to.be.closeTo(1, 1e-7);
   });
 
   it('forks a name that is logged by step and by epoch', async () => {

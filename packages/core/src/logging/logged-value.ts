@@ -1,7 +1,8 @@
 // One name logged from one hook: its latest value and its running total. Tensors stay unread until asked for.
 import { Metric, type MetricStateDict } from '@fulgur/nn';
-import { describeValue, FulgurError, hasFailed, hold, isTensor, letGo, noGrad, tf } from '@fulgur/runtime';
-import type { LogSpec, LogValue, Reduction } from './log-options.js';
+import { describeValue, FulgurError, hasFailed, hold, isTensor, letGo, type tf } from '@fulgur/runtime';
+import type { LogSpec, LogValue } from './log-options.js';
+import { reduceTotals, RunningTotal } from './running-total.js';
 
 type Scalar = number | tf.Tensor;
 
@@ -18,11 +19,8 @@ export interface Tally {
   metricState?: MetricStateDict;
 }
 
-function read(scalar: Scalar): number {
-  if (typeof scalar === 'number') return scalar;
-  // The failure has been thrown already, and the run is shutting down.
-  return hasFailed(scalar) ? NaN : scalar.dataSync()[0]!;
-}
+/** A failure has been thrown already, and the run is shutting down. */
+const read = (scalar: tf.Tensor): number => (hasFailed(scalar) ? NaN : scalar.dataSync()[0]!);
 
 const release = (scalar: unknown): void => (isTensor(scalar) ? letGo(scalar) : undefined);
 
@@ -36,46 +34,20 @@ function toScalar(name: string, value: unknown): Scalar {
   );
 }
 
-const ON_HOST = {
-  mean: (a: number, b: number) => a + b,
-  sum: (a: number, b: number) => a + b,
-  min: Math.min,
-  max: Math.max,
-};
-const ON_DEVICE = { mean: tf.add, sum: tf.add, min: tf.minimum, max: tf.maximum };
-
-function accumulate(total: Scalar | undefined, value: Scalar, weight: number, reduction: Reduction): Scalar {
-  const factor = reduction === 'mean' ? weight : 1;
-  if (typeof value === 'number' && !isTensor(total)) {
-    return total === undefined ? value * factor : ON_HOST[reduction](total, value * factor);
-  }
-  const next = noGrad(() => {
-    const term = tf.mul(typeof value === 'number' || value.dtype === 'float32' ? value : value.toFloat(), factor);
-    return hold(total === undefined ? term : ON_DEVICE[reduction](term, total));
-  });
-  release(total);
-  return next;
-}
-
-/** Combines the totals of several steps or ranks. A mean's totals are already multiplied by their weights. */
-export function reduceTotals(parts: readonly { total: number; weight: number }[], reduction: Reduction): number {
-  const total = parts.map((part) => part.total).reduce((a, b) => ON_HOST[reduction](a, b));
-  return reduction === 'mean' ? total / parts.reduce((sum, { weight }) => sum + weight, 0) : total;
-}
-
 export class LoggedValue {
   metric: Metric<unknown> | undefined;
   /** Set when ranks have combined their totals. */
   synced: unknown;
   #latest: unknown;
   #latestWeight = 1;
-  #total: Scalar | undefined;
-  #weight = 0;
+  #total: RunningTotal;
 
-  constructor(readonly spec: LogSpec) {}
+  constructor(readonly spec: LogSpec) {
+    this.#total = new RunningTotal(spec.reduceFx);
+  }
 
   update(value: LogValue, weight: number): void {
-    const { name, onStep, onEpoch, reduceFx } = this.spec;
+    const { name, onStep, onEpoch } = this.spec;
     this.synced = undefined;
     if (value instanceof Metric) {
       this.metric = value;
@@ -85,9 +57,7 @@ export class LoggedValue {
     const scalar = toScalar(name, value);
     if (onStep) this.latest = isTensor(scalar) ? hold(scalar) : scalar;
     this.#latestWeight = weight;
-    if (!onEpoch) return;
-    this.#total = accumulate(this.#total, scalar, weight, reduceFx);
-    this.#weight += weight;
+    if (onEpoch) this.#total.add(scalar, weight);
   }
 
   /** The value of the last step, or undefined. */
@@ -106,20 +76,19 @@ export class LoggedValue {
   get overall(): unknown {
     if (this.synced !== undefined) return this.synced;
     if (this.metric) return this.metric.hasUpdates ? this.metric.compute() : undefined;
-    if (this.#total === undefined) return undefined;
-    return reduceTotals([{ total: read(this.#total), weight: this.#weight }], this.spec.reduceFx);
+    const sum = this.#total.read();
+    return sum && reduceTotals([sum], this.spec.reduceFx);
   }
 
   tally(): Tally {
     const { spec, latest, synced } = this;
-    // A total that a failed lazy step left without values starts afresh, rather than make a resumed epoch's NaN.
-    const kept = isTensor(this.#total) && hasFailed(this.#total) ? undefined : this.#total;
+    const { total, weight = 0 } = this.#total.read() ?? {};
     return {
       spec,
       latest,
       latestWeight: this.#latestWeight,
-      total: kept === undefined ? undefined : read(kept),
-      weight: kept === undefined ? 0 : this.#weight,
+      total,
+      weight,
       synced,
       metricState: this.metric?.stateDict(),
     };
@@ -127,20 +96,15 @@ export class LoggedValue {
 
   static from({ spec, latest, latestWeight, total, weight, synced }: Tally): LoggedValue {
     const value = new LoggedValue(spec);
-    [value.#latest, value.#latestWeight, value.#total, value.#weight, value.synced] = [
-      latest,
-      latestWeight,
-      total,
-      weight,
-      synced,
-    ];
+    [value.#latest, value.#latestWeight, value.synced] = [latest, latestWeight, synced];
+    if (total !== undefined) value.#total = new RunningTotal(spec.reduceFx, { total, weight });
     return value;
   }
 
   /** Frees its tensors, and resets its `Metric`. */
   dispose(): void {
     release(this.#latest);
-    release(this.#total);
+    this.#total.dispose();
     this.metric?.reset();
   }
 }

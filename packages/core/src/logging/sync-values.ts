@@ -2,7 +2,8 @@
 import { scoped } from '@fulgur/runtime';
 import type { Strategy } from '../plugins/strategy.js';
 import { keyOf, type LogCollection } from './log-collection.js';
-import { reduceTotals, type LoggedValue, type Tally } from './logged-value.js';
+import type { LoggedValue, Tally } from './logged-value.js';
+import { reduceTotals } from './running-total.js';
 
 function gatherByKey(strategy: Strategy, values: readonly LoggedValue[], purpose: string): Tally[][] {
   const byKey = new Map<string, Tally[]>();

@@ -202,6 +202,28 @@ describe('Metric', () => {
       mean.reset();
     });
 
+    it('does not drift once its weight has passed 2^24, and keeps an infinity', () => {
+      const mean = new MeanMetric();
+      mean.update(0, 2 ** 24);
+      for (let count = 0; count < 500; count++) mean.update(1000);
+      expect(mean.compute()).to.equal(5e5 / (2 ** 24 + 500));
+      for (const value of [Infinity, 1]) mean.update(value);
+      expect(mean.compute()).to.equal(Infinity);
+      mean.reset();
+    });
+
+    it('continues and merges the single row of sums that older checkpoints hold', () => {
+      const mean = new MeanMetric();
+      tf.tidy(() => {
+        const older = { updateCount: 1, states: { sums: tf.tensor([6, 2, 0]) } };
+        mean.loadStateDict(older);
+        expect(mean.compute()).to.equal(3);
+        mean.update(9);
+        expect([mean.compute(), mean.computeMerged([older, mean.stateDict()])]).to.eql([5, 21 / 5]);
+      });
+      mean.reset();
+    });
+
     it('treats NaN as asked', () => {
       const meanWith = (nanStrategy) => {
         const mean = new MeanMetric({ nanStrategy });
