@@ -5,7 +5,7 @@ import type { MaybePromise } from '@fulgur/runtime';
 import { defineEmptyMethods } from './hooks/methods.js';
 import type { ModuleHooks } from './hooks/module-hooks.js';
 import type { HookName } from './hooks/table.js';
-import { pickHyperparameters, type HyperparameterOptions, type Hyperparameters } from './hyperparameters.js';
+import { addHyperparameters, type HyperparameterOptions, type Hyperparameters } from './hyperparameters.js';
 import { contextOf } from './trainer/attachment.js';
 import type { Trainer } from './trainer/trainer.js';
 
@@ -47,9 +47,9 @@ export class LightningDataModule<Batch = any> {
     return contextOf(this)?.trainer;
   }
 
-  /** Puts the constructor's options into checkpoints and logs. */
+  /** Puts the constructor's options into `hparams`, and those that are plain data into checkpoints and logs. */
   saveHyperparameters(options: object, { ignore }: Pick<HyperparameterOptions, 'ignore'> = {}): void {
-    this.hparams = { ...this.hparams, ...pickHyperparameters(this, options, ignore) };
+    addHyperparameters(this, options, ignore);
   }
 
   /** Saved in checkpoints. */

@@ -1,3 +1,4 @@
+import { types } from 'node:util';
 import { checkValue, isPlainObject, rules, warnOnce } from '@fulgur/runtime';
 
 /** The options of `saveHyperparameters`. */
@@ -12,31 +13,50 @@ export interface HyperparameterOptions {
 // eslint-disable-next-line @typescript-eslint/no-explicit-any
 export type Hyperparameters = Readonly<Record<string, any>>;
 
-export function isPlainData(value: unknown): boolean {
-  if (Array.isArray(value)) return value.every(isPlainData);
-  if (isPlainObject(value)) return Object.values(value).every(isPlainData);
-  if (value instanceof Map || value instanceof Set) return [...value].every(isPlainData);
-  if (typeof value === 'object') return value === null || value instanceof Date || ArrayBuffer.isView(value);
-  return typeof value !== 'function' && typeof value !== 'symbol';
+export function isPlainData(value: unknown, ancestors: readonly unknown[] = []): boolean {
+  if (typeof value !== 'object' || value === null) return typeof value !== 'function' && typeof value !== 'symbol';
+  if (ancestors.includes(value)) return false;
+  const inside = [...ancestors, value];
+  const isPlain = (item: unknown): boolean => isPlainData(item, inside);
+  if (Array.isArray(value)) return value.every(isPlain);
+  if (isPlainObject(value)) return Object.values(value).every(isPlain);
+  if (value instanceof Map || value instanceof Set) return [...value].every(isPlain);
+  return value instanceof Date || types.isTypedArray(value);
 }
 
-/** A copy of the options that a checkpoint can hold. */
-export function pickHyperparameters(
-  owner: object,
-  options: object,
-  ignore: HyperparameterOptions['ignore'] = [],
-): Record<string, unknown> {
+interface Owner {
+  hparams: Hyperparameters;
+}
+
+/** By owner, the options that `saveHyperparameters` found unfit for a checkpoint. */
+const unsaved = new WeakMap<Owner, Set<string>>();
+
+/** Adds the options to `owner.hparams`: a copy of those that are plain data, and the others as they are. */
+export function addHyperparameters(owner: Owner, options: object, ignore: HyperparameterOptions['ignore'] = []): void {
   checkValue('saveHyperparameters', "the constructor's options", options, rules.object);
   const ignored = [ignore].flat();
-  const kept = Object.entries(options).filter(([name, value]) => {
-    if (ignored.includes(name)) return false;
-    if (isPlainData(value)) return true;
-    warnOnce(
-      'HYPERPARAMETER_NOT_SAVED',
-      `${owner.constructor.name}'s option '${name}' is not plain data, so checkpoints leave it out. Pass it to ` +
-        `loadFromCheckpoint yourself, and add { ignore: '${name}' } to saveHyperparameters.`,
-    );
-    return false;
-  });
-  return structuredClone(Object.fromEntries(kept));
+  const added = Object.entries(options)
+    .filter(([name]) => !ignored.includes(name))
+    .map(([name, value]): [string, unknown] => {
+      if (isPlainData(value)) return [name, structuredClone(value)];
+      unsaved.set(owner, new Set(unsaved.get(owner)).add(name));
+      warnOnce(
+        'HYPERPARAMETER_NOT_SAVED',
+        `${owner.constructor.name}'s option '${name}' is not plain data, so checkpoints leave it out. Pass it to ` +
+          `loadFromCheckpoint yourself. If hparams need not hold it, add { ignore: '${name}' } to saveHyperparameters.`,
+      );
+      return [name, value];
+    });
+  owner.hparams = { ...owner.hparams, ...Object.fromEntries(added) };
+  // The search for parameters and metrics must not find a module here, and give its weights other keys.
+  if (unsaved.has(owner) && Object.hasOwn(owner, 'hparams'))
+    Object.defineProperty(owner, 'hparams', { enumerable: false });
+}
+
+/** What checkpoints and loggers get of `owner.hparams`. */
+export function savedHyperparameters(owner: Owner): Record<string, unknown> {
+  const names = unsaved.get(owner);
+  return Object.fromEntries(
+    Object.entries(owner.hparams).filter(([name, value]) => !names?.has(name) || isPlainData(value)),
+  );
 }

@@ -10,6 +10,7 @@ export type { EvaluateOptions, PredictOptions } from './trainer/evaluate.js';
 export type { FitOptions } from './trainer/fit.js';
 export { announceServices, notify } from './trainer/notices.js';
 export { TRAINER_RULES, type ServiceOptions, type TrainerOptions, type TrainerSettings } from './trainer/options.js';
+export { survivingClosedOutput } from './trainer/standard-streams.js';
 export { Trainer, type PredictionOf } from './trainer/trainer.js';
 export { fitTrial, type TrialOptions } from './trainer/trial.js';
 
@@ -35,7 +36,9 @@ export {
 
 export type { Metrics } from './logging/log-collection.js';
 export type { LogOptions, LogValue } from './logging/log-options.js';
+export { LoggerQueue } from './logging/logger-queue.js';
 export { Logger, type RunStatus } from './logging/logger.js';
+export { queueMetrics } from './logging/run-logs.js';
 
 export type {
   LRSchedulerConfig,

@@ -7,7 +7,12 @@ import type { DataHooks } from './data-module.js';
 import { defineEmptyMethods } from './hooks/methods.js';
 import type { GradientClipOptions, ModuleHooks, TrainingOutputs } from './hooks/module-hooks.js';
 import { HOOK_NAMES } from './hooks/table.js';
-import { pickHyperparameters, type HyperparameterOptions, type Hyperparameters } from './hyperparameters.js';
+import {
+  addHyperparameters,
+  savedHyperparameters,
+  type HyperparameterOptions,
+  type Hyperparameters,
+} from './hyperparameters.js';
 import type { LogOptions, LogValue } from './logging/log-options.js';
 import type { Logger } from './logging/logger.js';
 import type { OptimizerConfiguration, Scheduler } from './optimization/configure-optimizers.js';
@@ -86,12 +91,12 @@ export class LightningModule<Batch = unknown> extends Module {
 
   /** The hyperparameters that loggers get. */
   get loggedHparams(): Readonly<Record<string, unknown>> {
-    return this.#logsHyperparameters ? this.hparams : {};
+    return this.#logsHyperparameters ? savedHyperparameters(this) : {};
   }
 
-  /** Puts the constructor's options into checkpoints, for `loadFromCheckpoint`, and into logs. */
+  /** Puts the constructor's options into `hparams`, and those that are plain data into checkpoints and logs. */
   saveHyperparameters(options: object, { ignore, logger = true }: HyperparameterOptions = {}): void {
-    this.hparams = { ...this.hparams, ...pickHyperparameters(this, options, ignore) };
+    addHyperparameters(this, options, ignore);
     this.#logsHyperparameters = logger;
   }
 

@@ -3,6 +3,7 @@ import {
   findHookMethod,
   LightningModule,
   ServiceContainer,
+  survivingClosedOutput,
   type Accelerator,
   type Logger,
   type Precision,
@@ -119,7 +120,7 @@ export class Fabric extends FabricStep {
       if (!run) return undefined;
       let result: unknown;
       try {
-        result = await run(this, ...args);
+        result = await survivingClosedOutput(async () => run(this, ...args));
       } catch (error) {
         await this.teardown('failed').catch((later) =>
           warnOnce('SHUTDOWN_FAILED', `While shutting down after an error: ${messageOf(later)}`),

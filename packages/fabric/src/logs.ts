@@ -1,4 +1,4 @@
-import type { Logger, RunStatus } from '@fulgur/core';
+import { LoggerQueue, type Logger, type RunStatus } from '@fulgur/core';
 import { checkOptions, checkValue, describeValue, FulgurError, isTensor, rules, type tf } from '@fulgur/runtime';
 
 export type FabricLogValue = number | boolean | tf.Tensor;
@@ -12,6 +12,7 @@ function checkLoggable(name: string, value: unknown): void {
 
 /** A Fabric's loggers, of which only rank 0's write. */
 export class FabricLogs {
+  readonly #queue = new LoggerQueue();
   #nextStep = 0;
 
   constructor(readonly loggers: readonly Logger[]) {}
@@ -31,11 +32,19 @@ export class FabricLogs {
     const metrics = Object.fromEntries(
       entries.map(([name, value]) => [name, Number(isTensor(value) ? value.dataSync()[0] : value)]),
     );
-    for (const logger of this.#writers) logger.logMetrics(metrics, step);
+    for (const logger of this.#writers) this.#queue.add(() => logger.logMetrics(metrics, step));
+    this.#queue.throwIfFailed();
   }
 
   async finalize(status: RunStatus): Promise<void> {
-    for (const logger of this.#writers) await logger.finalize(status);
+    try {
+      await this.#queue.flush();
+    } catch (error) {
+      status = 'failed';
+      throw error;
+    } finally {
+      for (const logger of this.#writers) await logger.finalize(status);
+    }
   }
 
   get #writers(): Logger[] {

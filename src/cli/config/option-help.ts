@@ -40,6 +40,7 @@ export const TRAINER_OPTIONS: Record<keyof TrainerOptions, OptionHelp> = {
   reloadDataloadersEveryNEpochs: ['count', 'ask for the loaders anew every this many epochs; 0 is never', '0'],
   useDistributedSampler: ['boolean', 'give each rank its share of every loader', 'true'],
   profiler: ['simple|class', 'print the time taken by each hook and subscriber', 'none'],
+  handleSignals: ['boolean', 'save interrupted.ckpt at SIGINT or SIGTERM before exiting', 'true'],
   defaultRootDir: ['folder', 'where logs and checkpoints go', 'the working folder'],
 };
 

@@ -1,5 +1,5 @@
 // What the monitors share. They write to the loggers directly, since they also log where `module.log` may not.
-import type { Metrics, Trainer } from '@fulgur/core';
+import { queueMetrics, type Metrics, type Trainer } from '@fulgur/core';
 import { FulgurError } from '@fulgur/runtime';
 
 export function requireLogger(trainer: Trainer, monitor: object): void {
@@ -22,7 +22,7 @@ export const logsEvaluationBatch = (trainer: Trainer, batchIdx: number): boolean
 
 export function sendToLoggers(trainer: Trainer, metrics: Metrics, step = trainer.loggerStep): void {
   if (!trainer.isGlobalZero || Object.keys(metrics).length === 0) return;
-  for (const logger of trainer.loggers) logger.logMetrics(metrics, step);
+  queueMetrics(trainer, metrics, step);
 }
 
 export const prefixed = (prefix: string, metrics: Metrics): Metrics =>

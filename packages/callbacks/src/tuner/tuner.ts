@@ -27,6 +27,7 @@ const RULES = {
   trainDataloaders: rules.anything,
   valDataloaders: rules.anything,
   datamodule: rules.anything,
+  signal: rules.instanceOf(AbortSignal),
   minLr: rules.nonNegative,
   maxLr: rules.finite,
   numTraining: rules.integerFrom(2),
@@ -76,7 +77,7 @@ export class Tuner {
   async lrFind<Batch>(module: LightningModule<Batch>, options: LRFindOptions<NoInfer<Batch>> = {}): Promise<LRFinder> {
     checkValue('lrFind', 'the module', module, rules.instanceOf(LightningModule));
     checkOptions<LRFindOptions<Batch>>('lrFind', options, RULES);
-    const { trainDataloaders, datamodule, updateAttr, attrName, ...settings } = withDefaults(options, DEFAULTS);
+    const { trainDataloaders, datamodule, signal, updateAttr, attrName, ...settings } = withDefaults(options, DEFAULTS);
     const { minLr, maxLr, mode, numTraining } = settings;
     if (mode === 'exponential') checkValue('lrFind', 'minLr', minLr, rules.positive);
     checkValue(
@@ -92,7 +93,8 @@ export class Tuner {
     if (trainer.fastDevRun) this.#notify('lrFind is skipped under fastDevRun.');
     else {
       const callbacks = [this.#freezer(), sweep];
-      await fitTrial(trainer, module, { maxSteps: numTraining, callbacks, data: { trainDataloaders, datamodule } });
+      const data = { trainDataloaders, datamodule, signal };
+      await fitTrial(trainer, module, { maxSteps: numTraining, callbacks, data });
     }
     const finder = new LRFinder(sweep.results, mode, trainer.isGlobalZero);
     const [lr, steps] = [finder.suggestion(), finder.results.lr.length];

@@ -10,6 +10,7 @@ import {
 } from '@fulgur/nn';
 import { FulgurError, isPlainObject, letGo, tensorsIn, warnOnce, type RandomState } from '@fulgur/runtime';
 import { findMethod } from '../hooks/methods.js';
+import { savedHyperparameters } from '../hyperparameters.js';
 import type { Subscriber } from '../subscriber.js';
 import type { TrainerContext } from '../trainer/context.js';
 import type { Checkpoint } from './io/checkpoint-io.js';
@@ -66,8 +67,8 @@ export function buildCheckpoint(context: TrainerContext, weightsOnly: boolean): 
     kernels: describeKernels(strategy),
     stateDict: module.stateDict(),
     ...(layerNames && { layerNames }),
-    hyperParameters: { ...module.hparams },
-    ...(datamodule && { datamoduleHyperParameters: { ...datamodule.hparams } }),
+    hyperParameters: savedHyperparameters(module),
+    ...(datamodule && { datamoduleHyperParameters: savedHyperparameters(datamodule) }),
   };
   if (weightsOnly) return model;
   const point = fromHost(resumePoint ?? captureResumePoint(context));
@@ -117,10 +118,10 @@ export function asFullCheckpoint(checkpoint: Checkpoint, path: string): FullChec
 }
 
 /** Restores what must be in place before `setup`, in which callbacks ask for the log folder and the epoch. */
-export function restoreBeforeSetup(
+export async function restoreBeforeSetup(
   { books, loggers, progress, strategy }: TrainerContext,
   checkpoint: FullCheckpointContents,
-): void {
+): Promise<void> {
   [progress.epoch, progress.globalStep] = [checkpoint.epoch, checkpoint.globalStep];
   if (!strategy.isGlobalZero) return;
   const unclaimed = [...checkpoint.loggers];
@@ -129,7 +130,7 @@ export function restoreBeforeSetup(
     const index = unclaimed.findIndex(({ type }) => type === logger.constructor.name);
     positions.push(unclaimed[index]?.position);
     if (index >= 0)
-      logger.loadStateDict(unclaimed.splice(index, 1)[0]!.state, checkpoint.ranks[0]?.progress.loggerStep);
+      await logger.loadStateDict(unclaimed.splice(index, 1)[0]!.state, checkpoint.ranks[0]?.progress.loggerStep);
   }
   books.logPositions.hold(positions);
 }

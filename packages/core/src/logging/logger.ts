@@ -3,7 +3,10 @@ import type { MaybePromise } from '@fulgur/runtime';
 /** How a run ended. */
 export type RunStatus = 'success' | 'failed';
 
-/** Where logged values go. Subclass it to write to a service of your own. The Trainer calls it on rank 0 only. */
+/**
+ * Where logged values go. Subclass it to write to a service of your own. The Trainer calls it on rank 0 only, and
+ * awaits each call before it makes the next, so methods may be async.
+ */
 export abstract class Logger {
   /** The experiment's name. */
   abstract readonly name: string;

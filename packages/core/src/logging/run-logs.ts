@@ -1,10 +1,13 @@
 // Takes what the module logs, and serves it to callbacks, the progress bar and the loggers.
 import { Metric } from '@fulgur/nn';
 import { checkValue, rules } from '@fulgur/runtime';
+import { contextOf } from '../trainer/attachment.js';
 import type { TrainerContext } from '../trainer/context.js';
+import type { Trainer } from '../trainer/trainer.js';
 import { LogCollection, type Audience, type Metrics } from './log-collection.js';
 import { specOf, type LogOptions, type LogValue } from './log-options.js';
 import type { LoggedValue } from './logged-value.js';
+import { LoggerQueue } from './logger-queue.js';
 import { syncEpochValues, syncStepValues } from './sync-values.js';
 
 /** The last value of every name from the epochs and evaluations that are over. */
@@ -12,9 +15,16 @@ export type PastMetrics = Record<Audience, Metrics>;
 
 const noMetrics = (): PastMetrics => ({ callbacks: {}, logger: {}, progBar: {} });
 
+/** Writes a row to the Trainer's loggers from a hook, which need not wait: the Trainer does, before its own next row. */
+export function queueMetrics(trainer: Trainer, metrics: Metrics, step: number): void {
+  const { queue } = contextOf(trainer)!.logs;
+  for (const logger of trainer.loggers) queue.add(() => logger.logMetrics(metrics, step));
+}
+
 export class RunLogs {
   readonly training = new LogCollection();
   readonly evaluation = new LogCollection();
+  readonly queue = new LoggerQueue();
   past = noMetrics();
 
   readonly #context: TrainerContext;
@@ -98,11 +108,13 @@ export class RunLogs {
 
   /** As in Lightning, a value named `step` replaces the step number. */
   async send({ step: ownStep, ...metrics }: Metrics, step: number): Promise<void> {
+    if (this.queue.pending) await this.queue.pending;
+    this.queue.throwIfFailed();
     if (!this.hasReaders || Object.keys(metrics).length === 0) return;
     const { loggers, progress } = this.#context;
     const row = ownStep === undefined ? { epoch: progress.epoch, ...metrics } : metrics;
     for (const logger of loggers) {
-      logger.logMetrics(row, ownStep === undefined ? step : Math.trunc(ownStep));
+      await logger.logMetrics(row, ownStep === undefined ? step : Math.trunc(ownStep));
       await logger.save();
     }
   }

@@ -5,7 +5,7 @@ import { findMethod } from '../hooks/methods.js';
 import type { TrainerContext } from '../trainer/context.js';
 
 // These are exchanged around every batch, so each is packed into one number.
-const VOTE = { stop: 1, SIGINT: 2, SIGTERM: 4, unsynced: 8 };
+const VOTE = { stop: 1, SIGINT: 2, SIGTERM: 4, unsynced: 8, abort: 16 };
 const OFFER = { hasBatch: 1, isLast: 2, perSample: 4 };
 
 const offerOf = (fed: FedBatch<unknown> | undefined): number =>
@@ -46,7 +46,7 @@ export class Lockstep {
       (logs.hasUnsynced ? VOTE.unsynced : 0);
     const votes = strategy.allGather(own, 'the vote on stopping').reduce((a, b) => a | b);
     trainer.shouldStop = this.#agreedToStop = (votes & VOTE.stop) !== 0;
-    signals.received = (['SIGINT', 'SIGTERM'] as const).find((signal) => votes & VOTE[signal]);
+    signals.received = (['SIGINT', 'SIGTERM', 'abort'] as const).find((signal) => votes & VOTE[signal]);
     if (votes & VOTE.unsynced) logs.syncStep();
   }
 

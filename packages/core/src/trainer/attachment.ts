@@ -1,4 +1,4 @@
-// Which Trainer a module or data module belongs to. It is kept outside them, so that it is not among their fields.
+// The context of a Trainer, and of its module and data module. It is kept outside them, not among their fields.
 import type { TrainerContext } from './context.js';
 
 const contexts = new WeakMap<object, TrainerContext>();

@@ -51,7 +51,7 @@ export class TrainerContext {
   readonly progress = new FitProgress();
   readonly books = new Bookkeeper(this);
   readonly trainingHooks = new TrainingHooks(this);
-  readonly signals = new Signals((message) => this.notify(message));
+  readonly signals = new Signals(this);
   readonly state: TrainerState = { fn: undefined, stage: undefined, status: 'initializing' };
   readonly feeds: Record<StepKind, Feed[]> = { train: [], validation: [], test: [], predict: [] };
 
@@ -61,6 +61,8 @@ export class TrainerContext {
   sources: Partial<Record<StepKind, unknown>> = {};
   /** The checkpoint that the run loaded. */
   ckptPath: string | undefined;
+  /** Whether the run is a `fit` that has its optimizers and has restored all of its checkpoint. */
+  isResumable = false;
   randomStateAtStart: RandomState | undefined;
   batchIndices: readonly number[] | undefined;
 
@@ -70,6 +72,7 @@ export class TrainerContext {
     // The settings are the Trainer's own properties, so that a callback can change them there.
     this.trainer = this.settings = trainer;
     this.options = options;
+    attach(trainer, this);
     const { devices, numNodes, defaultRootDir } = trainer;
     const services = new ServiceContainer(options, { devices, numNodes, defaultRootDir }, builtIns);
     this.strategy = services.strategy;

@@ -17,6 +17,8 @@ interface RunOptions<Batch> {
   datamodule?: LightningDataModule<Batch>;
   /** Load these weights first: a path, `'best'` or `'last'`. With no module given, the default is `'best'`. */
   ckptPath?: string;
+  /** Aborting it finishes the batch, and rejects with `INTERRUPTED`. */
+  signal?: AbortSignal;
 }
 
 /** The options of the Trainer's `validate` and `test`. */
@@ -58,6 +60,7 @@ function runEvaluation(
     datamodule: reusesData ? context.datamodule : options.datamodule,
     sources: reusesData ? context.sources : { [kind]: options.dataloaders },
     ckptPath: options.ckptPath ?? (!given && hasBest ? 'best' : undefined),
+    signal: options.signal,
     check() {
       checkStep(module, kind);
       checkSource(context, kind, 'dataloaders');
@@ -103,7 +106,8 @@ function printResults(results: readonly Metrics[]): void {
   results.forEach((metrics, index) => {
     for (const [name, value] of Object.entries(metrics)) {
       const row = name.replace(/\/dataloader_idx_\d+/, '');
-      rows.set(row, { ...rows.get(row), [`DataLoader ${index}`]: Number(value.toPrecision(7)) });
+      const shown = Number.isInteger(value) ? value : Number(value.toPrecision(7));
+      rows.set(row, { ...rows.get(row), [`DataLoader ${index}`]: shown });
     }
   });
   if (rows.size > 0) console.table(Object.fromEntries(rows));

@@ -13,6 +13,7 @@ import type { Checkpoint } from '../checkpoint/io/checkpoint-io.js';
 import { keepingWeightsOnFailure } from '../checkpoint/roll-back.js';
 import type { EvalDataloaders, LightningDataModule } from '../data-module.js';
 import { findMethod } from '../hooks/methods.js';
+import { savedHyperparameters } from '../hyperparameters.js';
 import type { LightningModule } from '../lightning-module.js';
 import { checkSource } from '../loops/feeds.js';
 import { loadFitData } from '../loops/fit-data.js';
@@ -28,6 +29,8 @@ export interface FitOptions<Batch = unknown> {
   datamodule?: LightningDataModule<Batch>;
   /** Resume from this checkpoint: a path, `'best'` or `'last'`. */
   ckptPath?: string;
+  /** Aborting it finishes the batch, saves `interrupted.ckpt`, and rejects with `INTERRUPTED`. */
+  signal?: AbortSignal;
 }
 
 function checkModule(context: TrainerContext): void {
@@ -63,10 +66,11 @@ function remarkOnOptions(context: TrainerContext): void {
   }
 }
 
-function logHyperparameters({ module, datamodule, loggers, strategy }: TrainerContext): void {
-  const hparams = { ...datamodule?.hparams, ...module.loggedHparams };
+async function logHyperparameters({ module, datamodule, loggers, strategy, logs }: TrainerContext): Promise<void> {
+  await logs.queue.flush();
+  const hparams = { ...(datamodule && savedHyperparameters(datamodule)), ...module.loggedHparams };
   if (strategy.isGlobalZero && Object.keys(hparams).length > 0)
-    for (const logger of loggers) logger.logHyperparams(hparams);
+    for (const logger of loggers) await logger.logHyperparams(hparams);
 }
 
 async function prepare(context: TrainerContext, checkpoint: FullCheckpointContents | undefined): Promise<void> {
@@ -74,7 +78,7 @@ async function prepare(context: TrainerContext, checkpoint: FullCheckpointConten
   // What `setup` draws, such as a random split, is then the same on every rank and in a resumed run.
   context.randomStateAtStart = checkpoint?.initialRandomState ?? strategy.broadcast(getRandomState());
   setRandomState(context.randomStateAtStart);
-  if (checkpoint) restoreBeforeSetup(context, checkpoint);
+  if (checkpoint) await restoreBeforeSetup(context, checkpoint);
 
   await setUp(context, 'fit');
   progress.seed = strategy.broadcast(currentStream().nextUint32());
@@ -89,7 +93,7 @@ async function prepare(context: TrainerContext, checkpoint: FullCheckpointConten
     await optimization.configure();
     strategy.connect(module, optimization.optimizers);
     await bus.raise('onFitStart');
-    logHyperparameters(context);
+    await logHyperparameters(context);
     if (checkpoint) restoreOptimizers(context, checkpoint);
   });
 }
@@ -107,6 +111,7 @@ async function fitBody(context: TrainerContext, loaded: Checkpoint | undefined):
     Object.assign(progress, before);
     throw error;
   }
+  context.isResumable = true;
   await new FitLoop(context).run();
   context.state.stage = undefined;
   await bus.raise('onFitEnd');
@@ -114,12 +119,13 @@ async function fitBody(context: TrainerContext, loaded: Checkpoint | undefined):
 
 export async function fit(context: TrainerContext, module: LightningModule, options: FitOptions): Promise<void> {
   checkRunOptions('fit', options, { trainDataloaders: rules.anything, valDataloaders: rules.anything });
-  const { trainDataloaders, valDataloaders, datamodule, ckptPath } = options;
+  const { trainDataloaders, valDataloaders, datamodule, ckptPath, signal } = options;
   return runStage(context, {
     stage: 'fit',
     module,
     datamodule,
     ckptPath,
+    signal,
     sources: { train: trainDataloaders, validation: valDataloaders },
     check: () => checkModule(context),
     body: (checkpoint) => fitBody(context, checkpoint),

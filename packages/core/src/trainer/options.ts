@@ -98,6 +98,8 @@ export interface TrainerOptions extends ServiceOptions {
   useDistributedSampler?: boolean;
   /** `'simple'` prints the time per hook and subscriber. */
   profiler?: 'simple' | Profiler;
+  /** Save and end the process at SIGINT or SIGTERM. With `false`, they are left to the host program. Default true. */
+  handleSignals?: boolean;
   /** Where logs and checkpoints go. Default: the working folder. */
   defaultRootDir?: string;
 }
@@ -127,6 +129,7 @@ export interface TrainerSettings {
   readonly detectAnomaly: boolean;
   readonly reloadDataloadersEveryNEpochs: number;
   readonly useDistributedSampler: boolean;
+  readonly handleSignals: boolean;
   readonly devices: number | 'auto';
   readonly numNodes: number;
   readonly defaultRootDir: string;
@@ -174,6 +177,7 @@ export const TRAINER_RULES: Rules<TrainerOptions> = {
   reloadDataloadersEveryNEpochs: rules.integerFrom(0),
   useDistributedSampler: rules.boolean,
   profiler: rules.either(rules.oneOf('simple'), rules.instanceOf(Profiler)),
+  handleSignals: rules.boolean,
   defaultRootDir: rules.string,
 };
 
@@ -228,6 +232,7 @@ export function resolveSettings(options: TrainerOptions): TrainerSettings {
     detectAnomaly: false,
     reloadDataloadersEveryNEpochs: 0,
     useDistributedSampler: true,
+    handleSignals: true,
     devices: 'auto',
     numNodes: 1,
   } satisfies Partial<TrainerSettings>;

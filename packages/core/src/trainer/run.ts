@@ -13,7 +13,7 @@ import {
   warnOnce,
   type Rule,
 } from '@fulgur/runtime';
-import { buildCheckpoint } from '../checkpoint/contents.js';
+import { buildCheckpoint, type FullCheckpointContents } from '../checkpoint/contents.js';
 import { findCheckpoint, interruptedPath } from '../checkpoint/find-checkpoint.js';
 import type { Checkpoint } from '../checkpoint/io/checkpoint-io.js';
 import { nameClaimsOf } from '../checkpoint/name-claims.js';
@@ -25,6 +25,9 @@ import { contextOf, isTrial } from './attachment.js';
 import type { TrainerContext } from './context.js';
 import { announceServices } from './notices.js';
 import type { TrainerOptions } from './options.js';
+import { hearPendingSignals } from './process-signals.js';
+import { isInterruption } from './signals.js';
+import { survivingClosedOutput } from './standard-streams.js';
 
 export interface Run<Result> {
   stage: Stage;
@@ -32,12 +35,13 @@ export interface Run<Result> {
   datamodule: LightningDataModule | undefined;
   sources: TrainerContext['sources'];
   ckptPath: string | undefined;
+  signal: AbortSignal | undefined;
   /** Throws for what is wrong with the module or the data and can be known before any hook is raised. */
   check(): void;
   body(checkpoint: Checkpoint | undefined): Promise<Result>;
 }
 
-/** Checks the options of a run: its own, `datamodule` and `ckptPath`. */
+/** Checks the options of a run: its own, and those that every run takes. */
 export function checkRunOptions(stage: Stage, options: object, own: Readonly<Record<string, Rule>>): void {
   const loaders = Object.keys(own).filter((name) => /dataloaders$/i.test(name));
   if (isBatchSource(options) || options instanceof LightningDataModule) {
@@ -48,6 +52,7 @@ export function checkRunOptions(stage: Stage, options: object, own: Readonly<Rec
     ...own,
     datamodule: rules.instanceOf(LightningDataModule),
     ckptPath: rules.string,
+    signal: rules.instanceOf(AbortSignal),
   });
   const given = (name: string): boolean => (options as Record<string, unknown>)[name] !== undefined;
   if (given('datamodule') && loaders.some(given)) {
@@ -81,10 +86,14 @@ export async function saveCheckpoint(context: TrainerContext, path: string, weig
   const { bus, strategy } = context;
   const catchingUp = context.trainingHooks.catchUpBeforeSaving();
   if (catchingUp) await catchingUp;
+  // A logger's state must include its rows so far. Its failure must not cost the checkpoint, and is thrown later.
+  await context.logs.queue.pending;
   const owner = new TensorOwner();
   try {
     await owner.run(async () => {
       const checkpoint = buildCheckpoint(context, weightsOnly);
+      const { loggers = [] } = checkpoint as Partial<FullCheckpointContents>;
+      await Promise.all(loggers.map(async (saved) => (saved.state = await saved.state)));
       await bus.raise('onSaveCheckpoint', checkpoint);
       if (strategy.isGlobalZero) await strategy.checkpointIO.saveCheckpoint(checkpoint, path);
     });
@@ -103,13 +112,22 @@ function park(context: TrainerContext): void {
   for (const metric of metricsOf(context.module).values()) metric.park();
 }
 
-async function saveInterrupted(context: TrainerContext): Promise<void> {
-  const { state, settings, signals, optimization } = context;
-  if (!signals.received || state.fn !== 'fit' || settings.fastDevRun || optimization.optimizers.length === 0) return;
-  if (isTrial(context.trainer)) return;
-  const path = context.strategy.broadcast(interruptedPath(context));
+/** Saves a `fit` that was asked to stop, however late. Resolves to whether the run was. */
+async function saveIfStopped(context: TrainerContext, failures: readonly unknown[]): Promise<boolean> {
+  const { settings, signals, strategy, lockstep, optimization } = context;
+  await hearPendingSignals();
+  // After a failure the ranks are out of step. One process still saves, as the stop may be what broke its loader.
+  if (strategy.worldSize > 1 && !failures.every(isInterruption)) return false;
+  lockstep.vote();
+  if (!signals.received) return false;
+  if (!context.isResumable || settings.fastDevRun || isTrial(context.trainer) || optimization.optimizers.length === 0)
+    return true;
+  const path = strategy.broadcast(signals.claimPath(interruptedPath(context)));
   await saveCheckpoint(context, path, false);
+  await strategy.checkpointIO.teardown();
+  park(context);
   context.notify(`Saved ${path}. Resume with ckptPath: 'last'.`);
+  return true;
 }
 
 /** Takes every step of the shutdown, whichever of them fail. Returns the failures, the run's own first. */
@@ -124,8 +142,9 @@ async function shutDown(context: TrainerContext, stage: Stage, failures: unknown
   };
   const [error] = failures;
   const failed = failures.length > 0;
-  if (!failed || (error instanceof FulgurError && error.code === 'INTERRUPTED'))
-    await attempt(() => saveInterrupted(context));
+  // A save that fails is not tried again.
+  let stopped = true;
+  await attempt(async () => (stopped = await saveIfStopped(context, failures)));
   if (failed) failures.push(...(await bus.raiseToAll('onException', error)));
   // The epoch's values are about to go, and the caller may still ask for a checkpoint.
   if (stage === 'fit' && books.inEpoch) await attempt(() => books.bookmark.pin());
@@ -135,10 +154,15 @@ async function shutDown(context: TrainerContext, stage: Stage, failures: unknown
   await attempt(() => logs.retire(logs.training));
   logs.discardOpen();
   await attempt(() => park(context));
-  if (!strategy.isGlobalZero) return failures;
-  for (const logger of loggers) await attempt(() => logger.finalize(failures.length > 0 ? 'failed' : 'success'));
-  if (profiler)
-    await attempt(() => console.log([profiler.summary(), strategy.profilerSummary()].filter(Boolean).join('\n')));
+  if (strategy.isGlobalZero) {
+    await attempt(() => logs.queue.flush());
+    for (const logger of loggers) await attempt(() => logger.finalize(failures.length > 0 ? 'failed' : 'success'));
+    if (profiler)
+      await attempt(() => console.log([profiler.summary(), strategy.profilerSummary()].filter(Boolean).join('\n')));
+  }
+  if (!stopped) await attempt(() => saveIfStopped(context, failures));
+  // An aborted run has been saving since it last listened.
+  if (context.signals.received) await hearPendingSignals();
   return failures;
 }
 
@@ -147,42 +171,47 @@ async function runLaunched<Result>(context: TrainerContext, run: Run<Result>): P
   const checkpointOwner = new TensorOwner();
   let result: Result | undefined;
   const failures: unknown[] = [];
+  // Several ranks start all the same, and stop at their first vote.
+  if (strategy.worldSize === 1) signals.throwIfReceived();
   announceServices(strategy);
   for (const logger of context.loggers) logger.enabled = strategy.isGlobalZero;
   context.profiler?.reset();
   context.logs.clear();
-  signals.listen();
+  context.isResumable = false;
   try {
     const path = (context.ckptPath = await findCheckpoint(context, run.ckptPath));
     if (path !== undefined) context.notify(`Loading ${path}.`);
     const checkpoint =
       path === undefined ? undefined : await checkpointOwner.run(() => strategy.checkpointIO.loadCheckpoint(path));
     result = await run.body(checkpoint);
+    await context.logs.queue.flush();
   } catch (error) {
     failures.push(error);
   }
   const [first, ...later] = await shutDown(context, run.stage, failures);
   checkpointOwner.release();
-  signals.stopListening();
   state.stage = undefined;
-  if (signals.received) {
-    for (const error of failures) if ((error as FulgurError).code !== 'INTERRUPTED') console.error(error);
-    signals.exitIfReceived();
+  if (signals.endsProcess) {
+    for (const error of failures) if (!isInterruption(error)) console.error(error);
+  } else {
+    for (const error of later) warnOnce('SHUTDOWN_FAILED', `While shutting down after an error: ${messageOf(error)}`);
   }
-  if (failures.length === 0) return result as Result;
-  for (const error of later) warnOnce('SHUTDOWN_FAILED', `While shutting down after an error: ${messageOf(error)}`);
-  throw first;
+  if (failures.length > 0) throw first;
+  signals.throwIfReceived();
+  return result as Result;
 }
 
 export async function runStage<Result>(context: TrainerContext, run: Run<Result>): Promise<Result> {
-  const { state } = context;
+  const { state, strategy, signals } = context;
   checkIdle(context, run);
   context.attach(run.module, run.datamodule);
   context.sources = run.sources;
   run.check();
   [state.fn, state.status] = [run.stage, 'running'];
   try {
-    const result = await context.strategy.launch(() => runLaunched(context, run));
+    const result = await survivingClosedOutput(() =>
+      strategy.launch(() => signals.during(run.signal, () => runLaunched(context, run))),
+    );
     state.status = 'finished';
     return result;
   } catch (error) {

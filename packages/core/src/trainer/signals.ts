@@ -1,52 +1,64 @@
-// Turns SIGINT and SIGTERM into an orderly stop at the end of a batch.
-import { constants } from 'node:os';
+// Turns SIGINT, SIGTERM and a run's AbortSignal into an orderly stop at the end of a batch.
 import { FulgurError } from '@fulgur/runtime';
+import type { TrainerContext } from './context.js';
+import { endProcess, runAsGuest, runningGuests, type Guest, type StopSignal } from './process-signals.js';
 
-const SIGNALS = ['SIGINT', 'SIGTERM'] as const;
-export type StopSignal = (typeof SIGNALS)[number];
+export const isInterruption = (error: unknown): boolean => error instanceof FulgurError && error.code === 'INTERRUPTED';
 
-/** A terminal sends Ctrl-C to npm and to us, and npm passes its own on: one key press, two signals. */
-const ECHO_MS = 200;
+export class Signals implements Guest {
+  /** Why the run is to stop. The ranks' vote sets it too. */
+  received: StopSignal | 'abort' | undefined;
+  readonly #context: TrainerContext;
+  #abort: AbortSignal | undefined;
+  /** Where runs that overlapped with this one saved when they were stopped. */
+  readonly #takenPaths = new Set<string>();
 
-export class Signals {
-  received: StopSignal | undefined;
-  /** Undefined until this process gets a signal itself: `received` may be another rank's. */
-  #echoUntil: number | undefined;
-  readonly #notify: (message: string) => void;
-
-  constructor(notify: (message: string) => void) {
-    this.#notify = notify;
+  constructor(context: TrainerContext) {
+    this.#context = context;
   }
 
-  listen(): void {
-    this.received = this.#echoUntil = undefined;
-    for (const signal of SIGNALS) process.on(signal, this.#onSignal);
+  get handlesSignals(): boolean {
+    return this.#context.settings.handleSignals;
   }
 
-  stopListening(): void {
-    for (const signal of SIGNALS) process.off(signal, this.#onSignal);
+  /** Whether the process ends once its runs have stopped. */
+  get endsProcess(): boolean {
+    return this.received !== undefined && this.received !== 'abort';
+  }
+
+  /** Watches for a stop while `work` runs. */
+  async during<T>(abort: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
+    const onAbort = (): void => void (this.received ??= 'abort');
+    this.#abort = abort;
+    this.#takenPaths.clear();
+    this.received = abort?.aborted ? 'abort' : undefined;
+    abort?.addEventListener('abort', onAbort);
+    return runAsGuest(this, () =>
+      work().finally(() => {
+        abort?.removeEventListener('abort', onAbort);
+        // It may have come to another rank only.
+        if (this.received && this.received !== 'abort') endProcess(this.received);
+      }),
+    );
+  }
+
+  stop(signal: StopSignal): void {
+    if (!this.endsProcess) this.#context.notify(`${signal}: stopping after this batch. A second signal stops at once.`);
+    this.received = signal;
   }
 
   throwIfReceived(): void {
-    if (this.received) throw new FulgurError('INTERRUPTED', `The run was interrupted by ${this.received}.`);
+    if (!this.received) return;
+    if (this.endsProcess) throw new FulgurError('INTERRUPTED', `The run was interrupted by ${this.received}.`);
+    const error = new FulgurError('INTERRUPTED', 'The run was aborted.', { cause: this.#abort?.reason });
+    throw Object.assign(error, { name: 'AbortError' });
   }
 
-  /** Ends the process with the status that a shell reports for the signal, if one came. */
-  exitIfReceived(): void {
-    if (this.received) process.exit(128 + constants.signals[this.received]);
+  /** `wanted`, or a numbered variant if a run beside this one has saved there. */
+  claimPath(wanted: string): string {
+    let path = wanted;
+    for (let version = 1; this.#takenPaths.has(path); version++) path = wanted.replace(/(\.ckpt)?$/, `-v${version}$1`);
+    for (const guest of runningGuests()) if (guest instanceof Signals) guest.#takenPaths.add(path);
+    return path;
   }
-
-  readonly #onSignal = (signal: StopSignal): void => {
-    if (this.#echoUntil !== undefined) {
-      if (performance.now() >= this.#echoUntil) process.exit(128 + constants.signals[signal]);
-      return;
-    }
-    this.received = signal;
-    const echoMs = signal === 'SIGINT' && process.stdin.isTTY ? ECHO_MS : 0;
-    this.#echoUntil = performance.now() + echoMs;
-    this.#notify(`${signal}: stopping after this batch. A second signal stops at once.`);
-    // With no listener the system ends the process, even in the middle of a long op. Others' listeners would prevent that.
-    if (SIGNALS.every((each) => process.listenerCount(each) === 1))
-      setTimeout(() => this.stopListening(), echoMs).unref();
-  };
 }

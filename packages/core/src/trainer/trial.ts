@@ -14,7 +14,7 @@ export interface TrialOptions<Batch> {
   maxSteps: number;
   /** The only callbacks that run. */
   callbacks: readonly Callback[];
-  data: Pick<FitOptions<Batch>, 'trainDataloaders' | 'datamodule'>;
+  data: Pick<FitOptions<Batch>, 'trainDataloaders' | 'datamodule' | 'signal'>;
 }
 
 /** Notes how things stand, before `setup` and again once it has made what it makes. */
@@ -80,6 +80,7 @@ function trialTrainerFor(trainer: Trainer, maxSteps: number, callbacks: readonly
     ...{ accelerator, strategy, precision: trainer.precisionPlugin, checkpointIO: strategy.checkpointIO },
     ...{ devices, numNodes, defaultRootDir, useDistributedSampler },
     ...{ accumulateGradBatches, gradientClipVal, gradientClipAlgorithm, overfitBatches },
+    handleSignals: trainer.handleSignals,
     reloadDataloadersEveryNEpochs: trainer.reloadDataloadersEveryNEpochs,
     limitTrainBatches: limitTrainBatches === Infinity ? undefined : limitTrainBatches,
     limitValBatches: 0,

@@ -26,6 +26,10 @@ describe('DDP: two ranks', () => {
     return first;
   };
 
+  it('all stop and save when one is aborted, however late', () => {
+    expect(agreed('aborting')).to.deep.equal([1, 4, 4].map((steps) => ['INTERRUPTED', steps, 'interrupted.ckpt']));
+  });
+
   it('exchange plain data and tensors, short and long', () => {
     resultsOf('collectives').forEach((result, rank) =>
       expect(result).to.deep.equal({

@@ -43,6 +43,19 @@ export async function collectives(job) {
   };
 }
 
+export async function aborting(job) {
+  const ends = [];
+  for (const hook of ['onTrainBatchStart', 'onTrainEnd', 'teardown']) {
+    const controller = new AbortController();
+    const model = Object.assign(new Toy(), { [hook]: () => void (job.rank === 1 && controller.abort()) });
+    const folder = join(job.folder, hook);
+    const trainer = trainerOn({ ...job, folder });
+    const { code } = await rejection(trainer.fit(model, { ...data(), signal: controller.signal }));
+    ends.push([code, trainer.globalStep, ...readdirSync(join(folder, 'checkpoints'))]);
+  }
+  return ends;
+}
+
 export async function sharding(job) {
   const model = new Toy();
   const seen = { indices: [[], []], draws: [], prepared: 0 };
