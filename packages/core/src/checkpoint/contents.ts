@@ -118,10 +118,10 @@ export function asFullCheckpoint(checkpoint: Checkpoint, path: string): FullChec
 }
 
 /** Restores what must be in place before `setup`, in which callbacks ask for the log folder and the epoch. */
-export async function restoreBeforeSetup(
-  { books, loggers, progress, strategy }: TrainerContext,
+export function restoreBeforeSetup(
+  { books, loggers, logs, progress, strategy }: TrainerContext,
   checkpoint: FullCheckpointContents,
-): Promise<void> {
+): void {
   [progress.epoch, progress.globalStep] = [checkpoint.epoch, checkpoint.globalStep];
   if (!strategy.isGlobalZero) return;
   const unclaimed = [...checkpoint.loggers];
@@ -129,8 +129,9 @@ export async function restoreBeforeSetup(
   for (const logger of loggers) {
     const index = unclaimed.findIndex(({ type }) => type === logger.constructor.name);
     positions.push(unclaimed[index]?.position);
-    if (index >= 0)
-      await logger.loadStateDict(unclaimed.splice(index, 1)[0]!.state, checkpoint.ranks[0]?.progress.loggerStep);
+    if (index < 0) continue;
+    const { state } = unclaimed.splice(index, 1)[0]!;
+    logs.queue.add(() => logger.loadStateDict(state, checkpoint.ranks[0]?.progress.loggerStep));
   }
   books.logPositions.hold(positions);
 }

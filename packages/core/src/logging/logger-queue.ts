@@ -1,4 +1,4 @@
-// Calls to loggers from code that cannot await them. They stay in order, and a rejection is kept for whoever can.
+// Keeps calls to loggers in order, even from code that cannot await them. A rejection is kept for whoever can.
 import { isPromiseLike } from '@fulgur/runtime';
 
 export class LoggerQueue {

@@ -15,7 +15,7 @@ export type PastMetrics = Record<Audience, Metrics>;
 
 const noMetrics = (): PastMetrics => ({ callbacks: {}, logger: {}, progBar: {} });
 
-/** Writes a row to the Trainer's loggers from a hook, which need not wait: the Trainer does, before its own next row. */
+/** Writes a row to the Trainer's loggers from a hook, which need not wait: the Trainer does, with its own next row. */
 export function queueMetrics(trainer: Trainer, metrics: Metrics, step: number): void {
   const { queue } = contextOf(trainer)!.logs;
   for (const logger of trainer.loggers) queue.add(() => logger.logMetrics(metrics, step));
@@ -108,14 +108,13 @@ export class RunLogs {
 
   /** As in Lightning, a value named `step` replaces the step number. */
   async send({ step: ownStep, ...metrics }: Metrics, step: number): Promise<void> {
-    if (this.queue.pending) await this.queue.pending;
-    this.queue.throwIfFailed();
-    if (!this.hasReaders || Object.keys(metrics).length === 0) return;
+    if (!this.hasReaders || Object.keys(metrics).length === 0) return this.queue.flush();
     const { loggers, progress } = this.#context;
     const row = ownStep === undefined ? { epoch: progress.epoch, ...metrics } : metrics;
     for (const logger of loggers) {
-      await logger.logMetrics(row, ownStep === undefined ? step : Math.trunc(ownStep));
-      await logger.save();
+      this.queue.add(() => logger.logMetrics(row, ownStep === undefined ? step : Math.trunc(ownStep)));
+      this.queue.add(() => logger.save());
     }
+    await this.queue.flush();
   }
 }

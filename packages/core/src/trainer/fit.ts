@@ -67,10 +67,10 @@ function remarkOnOptions(context: TrainerContext): void {
 }
 
 async function logHyperparameters({ module, datamodule, loggers, strategy, logs }: TrainerContext): Promise<void> {
-  await logs.queue.flush();
   const hparams = { ...(datamodule && savedHyperparameters(datamodule)), ...module.loggedHparams };
   if (strategy.isGlobalZero && Object.keys(hparams).length > 0)
-    for (const logger of loggers) await logger.logHyperparams(hparams);
+    for (const logger of loggers) logs.queue.add(() => logger.logHyperparams(hparams));
+  await logs.queue.flush();
 }
 
 async function prepare(context: TrainerContext, checkpoint: FullCheckpointContents | undefined): Promise<void> {
@@ -78,7 +78,8 @@ async function prepare(context: TrainerContext, checkpoint: FullCheckpointConten
   // What `setup` draws, such as a random split, is then the same on every rank and in a resumed run.
   context.randomStateAtStart = checkpoint?.initialRandomState ?? strategy.broadcast(getRandomState());
   setRandomState(context.randomStateAtStart);
-  if (checkpoint) await restoreBeforeSetup(context, checkpoint);
+  if (checkpoint) restoreBeforeSetup(context, checkpoint);
+  await context.logs.queue.flush();
 
   await setUp(context, 'fit');
   progress.seed = strategy.broadcast(currentStream().nextUint32());

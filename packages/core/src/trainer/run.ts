@@ -93,7 +93,7 @@ export async function saveCheckpoint(context: TrainerContext, path: string, weig
     await owner.run(async () => {
       const checkpoint = buildCheckpoint(context, weightsOnly);
       const { loggers = [] } = checkpoint as Partial<FullCheckpointContents>;
-      await Promise.all(loggers.map(async (saved) => (saved.state = await saved.state)));
+      await Promise.all(loggers.map(async (saved) => (saved.state = await Promise.resolve(saved.state))));
       await bus.raise('onSaveCheckpoint', checkpoint);
       if (strategy.isGlobalZero) await strategy.checkpointIO.saveCheckpoint(checkpoint, path);
     });
