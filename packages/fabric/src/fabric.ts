@@ -113,14 +113,14 @@ export class Fabric extends FabricStep {
   ): Promise<Awaited<Result>>;
   async launch(run?: (fabric: this, ...args: unknown[]) => unknown, ...args: unknown[]): Promise<unknown> {
     if (run !== undefined) checkValue('launch', 'the first argument', run, rules.function);
-    return this.strategy.launch(async () => {
+    const launched = async (): Promise<unknown> => {
       this.launched = true;
       this.#logs.enable(this.isGlobalZero);
       announceServices(this.strategy);
       if (!run) return undefined;
       let result: unknown;
       try {
-        result = await survivingClosedOutput(async () => run(this, ...args));
+        result = await run(this, ...args);
       } catch (error) {
         await this.teardown('failed').catch((later) =>
           warnOnce('SHUTDOWN_FAILED', `While shutting down after an error: ${messageOf(later)}`),
@@ -129,7 +129,8 @@ export class Fabric extends FabricStep {
       }
       await this.teardown();
       return result;
-    });
+    };
+    return survivingClosedOutput(() => this.strategy.launch(launched));
   }
 
   /** Waits for checkpoints being written, finalizes the loggers and frees planned programs. The Fabric stays usable. */

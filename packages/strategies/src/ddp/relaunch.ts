@@ -100,9 +100,11 @@ export async function relaunch(mpirun: string, ranks: number): Promise<never> {
   const job = spawn(mpirun, args, {
     cwd: START.folder,
     env: jobEnvironment(mpirun, folder),
-    stdio: 'inherit',
+    stdio: ['inherit', 'pipe', 'pipe'],
     detached: true,
   });
+  // mpirun would abort the job if its own output were closed, as by `| head`.
+  for (const name of ['stdout', 'stderr'] as const) job[name].on('data', (bytes: Buffer) => process[name].write(bytes));
   await once(job, 'spawn');
   // If this process is killed, the pipe closes and the watchdog ends the job.
   const watchdog = spawn('/bin/sh', ['-c', 'read -r line; kill "$0"; rm -rf "$1"', String(job.pid), folder], {
@@ -110,7 +112,7 @@ export async function relaunch(mpirun: string, ranks: number): Promise<never> {
     detached: true,
   });
   const signalStatus = forwardSignals(folder, () => job.killed || job.kill());
-  const [code, signal] = (await once(job, 'exit')) as [number, null] | [null, NodeJS.Signals];
+  const [code, signal] = (await once(job, 'close')) as [number, null] | [null, NodeJS.Signals];
   watchdog.kill();
   if (signal) signalRanks(folder, 'SIGKILL');
   const [handedStatus] = numbersIn(folder, 'status');

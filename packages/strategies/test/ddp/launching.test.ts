@@ -56,6 +56,14 @@ describe('DDP: a script with devices: 2', function () {
     }
   }
 
+  it('trains to the end when nobody reads its output', async () => {
+    const job = start('runs');
+    job.stdout.once('data', () => job.stdout.destroy());
+    const { exitCode, stderr } = await job;
+    expect(exitCode, stderr).to.equal(0);
+    expect(readdirSync(join(scratch.path, 'lightning_logs/version_0/checkpoints'))).to.eql(['epoch=2-step=12.ckpt']);
+  });
+
   it('runs again for each rank, prints once, and resumes exactly after Ctrl-C', async () => {
     const rest = [':', '--mca', `"it's" $HOME`];
     const whole = await start('runs', { folder: join(scratch.path, 'whole run'), rest });
