@@ -54,8 +54,6 @@ export function endProcess(signal: StopSignal): void {
   for (const guest of guests) guest.stop(signal);
 }
 
-export const runningGuests = (): ReadonlySet<Guest> => guests;
-
 /** Node reads signals when its loop polls, and forgets those whose listener has gone. One turn may skip the poll. */
 export async function hearPendingSignals(): Promise<void> {
   await nextTurn();

@@ -122,7 +122,7 @@ async function saveIfStopped(context: TrainerContext, failures: readonly unknown
   if (!signals.received) return false;
   if (!context.isResumable || settings.fastDevRun || isTrial(context.trainer) || optimization.optimizers.length === 0)
     return true;
-  const path = strategy.broadcast(signals.claimPath(interruptedPath(context)));
+  const path = strategy.broadcast(interruptedPath(context));
   await saveCheckpoint(context, path, false);
   await strategy.checkpointIO.teardown();
   park(context);
@@ -150,7 +150,7 @@ async function shutDown(context: TrainerContext, stage: Stage, failures: unknown
   if (stage === 'fit' && books.inEpoch) await attempt(() => books.bookmark.pin());
   await attempt(() => strategy.checkpointIO.teardown());
   failures.push(...(await bus.raiseToAll('teardown', stage)));
-  await attempt(() => nameClaimsOf(context.trainer).releaseAll());
+
   await attempt(() => logs.retire(logs.training));
   logs.discardOpen();
   await attempt(() => park(context));
@@ -161,6 +161,7 @@ async function shutDown(context: TrainerContext, stage: Stage, failures: unknown
       await attempt(() => console.log([profiler.summary(), strategy.profilerSummary()].filter(Boolean).join('\n')));
   }
   if (!stopped) await attempt(() => saveIfStopped(context, failures));
+  await attempt(() => nameClaimsOf(context.trainer).releaseAll());
   // An aborted run has been saving since it last listened.
   if (context.signals.received) await hearPendingSignals();
   return failures;

@@ -1,7 +1,7 @@
 // Turns SIGINT, SIGTERM and a run's AbortSignal into an orderly stop at the end of a batch.
 import { FulgurError } from '@fulgur/runtime';
 import type { TrainerContext } from './context.js';
-import { endProcess, runAsGuest, runningGuests, type Guest, type StopSignal } from './process-signals.js';
+import { endProcess, runAsGuest, type Guest, type StopSignal } from './process-signals.js';
 
 export const isInterruption = (error: unknown): boolean => error instanceof FulgurError && error.code === 'INTERRUPTED';
 
@@ -11,7 +11,6 @@ export class Signals implements Guest {
   readonly #context: TrainerContext;
   #abort: AbortSignal | undefined;
   /** Where runs that overlapped with this one saved when they were stopped. */
-  readonly #takenPaths = new Set<string>();
 
   constructor(context: TrainerContext) {
     this.#context = context;
@@ -30,7 +29,6 @@ export class Signals implements Guest {
   async during<T>(abort: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
     const onAbort = (): void => void (this.received ??= 'abort');
     this.#abort = abort;
-    this.#takenPaths.clear();
     this.received = abort?.aborted ? 'abort' : undefined;
     abort?.addEventListener('abort', onAbort);
     return runAsGuest(this, () =>
@@ -52,13 +50,5 @@ export class Signals implements Guest {
     if (this.endsProcess) throw new FulgurError('INTERRUPTED', `The run was interrupted by ${this.received}.`);
     const error = new FulgurError('INTERRUPTED', 'The run was aborted.', { cause: this.#abort?.reason });
     throw Object.assign(error, { name: 'AbortError' });
-  }
-
-  /** `wanted`, or a numbered variant if a run beside this one has saved there. */
-  claimPath(wanted: string): string {
-    let path = wanted;
-    for (let version = 1; this.#takenPaths.has(path); version++) path = wanted.replace(/(\.ckpt)?$/, `-v${version}$1`);
-    for (const guest of runningGuests()) if (guest instanceof Signals) guest.#takenPaths.add(path);
-    return path;
   }
 }
