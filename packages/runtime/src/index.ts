@@ -5,6 +5,7 @@ export * as tf from './tfjs/namespace.js';
 export { describeValue, FulgurError, messageOf, muteWarnings, warnOnce } from './base/errors.js';
 export { isPromiseLike, refusePromise, type MaybePromise } from './base/maybe-promise.js';
 export { checkOptions, checkValue, nearestName, rules, withDefaults, type Rule, type Rules } from './base/options.js';
+export { MAX_RANK } from './base/shapes.js';
 
 export { loadRuntime, type RuntimeInfo } from './backend/load.js';
 export { nvidiaGpus } from './setup/nvidia.js';
@@ -62,6 +63,7 @@ export {
 } from './tfjs/layers/adoption.js';
 export { watchStrayLayers } from './tfjs/layers/apply.js';
 export { isLayer } from './tfjs/layers/internals.js';
+export { withBatchPeers, type BatchPeers } from './tfjs/layers/shared-batch-norm.js';
 export { buildIfShapeKnown, isBuilt, layerFields, setWeightsWhenBuilt } from './tfjs/layers/structure.js';
 export {
   applyConstraint,

@@ -3,6 +3,13 @@ import type { Stage, TrainerOptions } from '@fulgur/core';
 
 export type OptionHelp = readonly [value: string, description: string, fallback?: string];
 
+export const STAGES: Record<Stage, string> = {
+  fit: 'train the model that a config file describes',
+  validate: 'run it over the validation data',
+  test: 'run it over the test data',
+  predict: 'write its predictions to a file',
+};
+
 const BATCHES = 'count|fraction';
 
 export const TRAINER_OPTIONS: Record<keyof TrainerOptions, OptionHelp> = {
@@ -39,6 +46,7 @@ export const TRAINER_OPTIONS: Record<keyof TrainerOptions, OptionHelp> = {
   enableModelSummary: ['boolean', 'print a model summary', 'true'],
   reloadDataloadersEveryNEpochs: ['count', 'ask for the loaders anew every this many epochs; 0 is never', '0'],
   useDistributedSampler: ['boolean', 'give each rank its share of every loader', 'true'],
+  syncBatchnorm: ['boolean', "take batch norm's statistics over the batches of all ranks", 'false'],
   profiler: ['simple|class', 'print the time taken by each hook and subscriber', 'none'],
   handleSignals: ['boolean', 'save interrupted.ckpt at SIGINT or SIGTERM before exiting', 'true'],
   defaultRootDir: ['folder', 'where logs and checkpoints go', 'the working folder'],

@@ -29,6 +29,7 @@ export interface ServiceChoices {
   strategy?: string | Strategy;
   checkpointIO?: string | CheckpointIO;
   plugins?: Plugin | readonly Plugin[];
+  syncBatchnorm?: boolean;
 }
 
 // A plugin may have been built with its own copy of inversify, so `instanceof` would refuse it.
@@ -99,7 +100,8 @@ export class ServiceContainer implements NamedServices {
     this.strategy = this.#chosen('strategy', Tokens.Strategy);
     const checkpointIO = choseIO ? this.#chosen('checkpointIO', Tokens.CheckpointIO) : undefined;
     // The strategy goes first, as it can say better what it needs of the accelerator.
-    this.strategy.configure({ ...settings, accelerator: this.accelerator, precision: this.precision, checkpointIO });
+    const chosen = { accelerator: this.accelerator, precision: this.precision, checkpointIO };
+    this.strategy.configure({ ...settings, ...chosen, syncBatchnorm: choices.syncBatchnorm });
     checkAvailable(this.accelerator);
     checkSameDevice(this.precision, this.accelerator);
     container.rebind(Tokens.CheckpointIO).toConstantValue(this.strategy.checkpointIO);

@@ -22,6 +22,8 @@ export interface StrategyServices {
   checkpointIO?: CheckpointIO;
   devices: number | 'auto';
   numNodes: number;
+  /** Whether batch norm is to take its statistics over all ranks. */
+  syncBatchnorm?: boolean;
 }
 
 /**

@@ -96,6 +96,8 @@ export interface TrainerOptions extends ServiceOptions {
   reloadDataloadersEveryNEpochs?: number;
   /** Give each rank its share of every loader. Default true. */
   useDistributedSampler?: boolean;
+  /** In training steps, batch norm takes its statistics over the batches of all ranks. Default false. */
+  syncBatchnorm?: boolean;
   /** `'simple'` prints the time per hook and subscriber. */
   profiler?: 'simple' | Profiler;
   /** Save and end the process at SIGINT or SIGTERM. With `false`, they are left to the host program. Default true. */
@@ -176,6 +178,7 @@ export const TRAINER_RULES: Rules<TrainerOptions> = {
   enableModelSummary: rules.boolean,
   reloadDataloadersEveryNEpochs: rules.integerFrom(0),
   useDistributedSampler: rules.boolean,
+  syncBatchnorm: rules.boolean,
   profiler: rules.either(rules.oneOf('simple'), rules.instanceOf(Profiler)),
   handleSignals: rules.boolean,
   defaultRootDir: rules.string,

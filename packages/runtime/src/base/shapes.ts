@@ -1,5 +1,8 @@
 // Arithmetic on shapes.
 
+/** TensorFlow ends the process at 255 axes, and some ops add a few of their own. */
+export const MAX_RANK = 250;
+
 export function sameShape(a: readonly number[], b: readonly number[]): boolean {
   if (a.length !== b.length) return false;
   for (let axis = 0; axis < a.length; axis++) if (a[axis] !== b[axis]) return false;

@@ -3,6 +3,7 @@ import * as tf from '@tensorflow/tfjs';
 import { explainFailure } from '../backend/errors.js';
 import { engine, type KernelResult } from '../backend/internals.js';
 import { FulgurError } from '../base/errors.js';
+import { MAX_RANK } from '../base/shapes.js';
 import { dispatchState } from './dispatch-state.js';
 import { scoped } from './ownership.js';
 import { recordKernel } from './tape.js';
@@ -54,6 +55,9 @@ function execute(name: string, inputs: tf.NamedTensorMap, attrs?: tf.NamedAttrMa
   return (dispatchState.executor ?? executeKernel)(name, inputs, attrs);
 }
 
+const tooManyAxes = (name: string, { rank }: tf.Tensor): FulgurError =>
+  new FulgurError('INVALID_SHAPE', `The op ${name} was given a tensor of ${rank} axes, and the limit is ${MAX_RANK}.`);
+
 export function runKernel(name: string, inputs: tf.NamedTensorMap, attrs?: tf.NamedAttrMap): KernelResult {
   const rewrite = rewrites.get(name)?.find(({ when }) => !when || when(inputs, attrs));
   if (rewrite) return scoped(() => rewrite.to(inputs, attrs));
@@ -61,6 +65,7 @@ export function runKernel(name: string, inputs: tf.NamedTensorMap, attrs?: tf.Na
   for (const key in inputs) {
     const input = inputs[key];
     if (input?.isDisposed) input.throwIfDisposed();
+    if (input && input.shape.length > MAX_RANK) throw tooManyAxes(name, input);
   }
   const { interceptor, observer } = dispatchState;
   const result = interceptor ? interceptor(name, inputs, attrs, execute) : execute(name, inputs, attrs);

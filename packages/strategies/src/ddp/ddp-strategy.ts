@@ -19,9 +19,12 @@ import {
   nvidiaGpus,
   rules,
   tf,
+  withBatchPeers,
+  type BatchPeers,
   type MaybePromise,
 } from '@fulgur/runtime';
 import { eagerExecutor, RecordingExecutor } from '../executor.js';
+import { peersIn } from './batch-peers.js';
 import type { Collective } from './collective.js';
 import { findMpirun } from './find-mpi.js';
 import { GradientAverager, weighNextGradients } from './gradients.js';
@@ -72,6 +75,8 @@ export class DDPStrategy extends Strategy {
   /** Set in a process that is one of several ranks. */
   #group: RankGroup | undefined;
   #replica: Replica | undefined;
+  /** Set in a rank under `syncBatchnorm`. */
+  #peers: BatchPeers | undefined;
   /** Fabric may connect several. */
   readonly #modules = new Set<Module>();
   #inTrainingStep = false;
@@ -113,6 +118,9 @@ export class DDPStrategy extends Strategy {
     } else if (started > 1) {
       this.#group = groupOf(collective ?? joinMpi(started), this.#timeoutMs);
       this.#replica = new Replica(this.#group);
+      // A `tf.grad` inside the step is not weighed, as the loss's backward pass is.
+      const weightOf = (): number => (this.#finishWeighing ? this.batchWeight : Math.sign(this.batchWeight));
+      this.#peers = services.syncBatchnorm ? peersIn(this.#group, weightOf) : undefined;
     }
   }
 
@@ -160,7 +168,7 @@ export class DDPStrategy extends Strategy {
     const outer = this.#inTrainingStep;
     this.#inTrainingStep ||= kind === 'train';
     try {
-      const outputs = this.#executor.record(step);
+      const outputs = withBatchPeers(kind === 'train' ? this.#peers : undefined, () => this.#executor.record(step));
       this.#executor.markStep();
       if (kind === 'train') this.#shareBuffers();
       return outputs;

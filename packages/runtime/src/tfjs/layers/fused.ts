@@ -6,6 +6,7 @@ import { exactGelu, tanhGelu } from '../../ops/gelu.js';
 import { layerNormalize } from '../../ops/layer-norm.js';
 import { batchNormInference, batchNormTraining } from '../../ops/batch-norm.js';
 import { replaceMembers } from '../patch.js';
+import { batchPeers, sharedBatchNorm } from './shared-batch-norm.js';
 
 interface NormLayer<Axis> {
   axis: Axis;
@@ -28,13 +29,15 @@ function floatInput(inputs: tf.Tensor | tf.Tensor[]): tf.Tensor {
 function callBatchNorm(this: BatchNormLayer, inputs: tf.Tensor | tf.Tensor[], kwargs?: { training?: boolean }) {
   return scoped(() => {
     const x = floatInput(inputs);
-    if (x.size === 0) return tf.clone(x);
+    const peers = kwargs?.training ? batchPeers() : undefined;
+    if (x.size === 0 && !peers) return tf.clone(x);
     const { gamma, beta, movingMean, movingVariance, epsilon, momentum } = this;
     const axis = this.axis < 0 ? this.axis + x.rank : this.axis;
     const moving = { movingMean: movingMean.read(), movingVariance: movingVariance.read() };
     const tensors = { x, scale: gamma?.read(), offset: beta?.read(), ...moving };
     if (!kwargs?.training) return batchNormInference(tensors, { axis, epsilon })[0];
-    const [y, mean, variance] = batchNormTraining(tensors, { axis, epsilon, momentum });
+    const attrs = { axis, epsilon, momentum };
+    const [y, mean, variance] = peers ? sharedBatchNorm(peers, tensors, attrs) : batchNormTraining(tensors, attrs);
     movingMean.write(mean!);
     movingVariance.write(variance!);
     return y;

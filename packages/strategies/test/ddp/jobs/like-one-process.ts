@@ -6,6 +6,7 @@ import {
   enableGrad,
   Fabric,
   MeanMetric,
+  Module,
   mseLoss,
   optim,
   tf,
@@ -29,6 +30,40 @@ export const runsOutWhileAccumulating = (job) => train(job, { size: 25, accumula
 export const oneRankHasNoData = (job) => train(job, { size: 1 });
 export const eagerWithSmallBuckets = (job) =>
   train(job, { size: 25, strategy: new DDPStrategy({ lazy: false, bucketCapMb: 40 / 2 ** 20 }) });
+
+/** Two batch norms, so that one's gradient passes through the other's sums. */
+function normalizedNet(job, axis = -1) {
+  const model = new Net(job);
+  const { batchNormalization, dense, flatten, reshape } = tf.layers;
+  const layers = [
+    dense({ units: 6, inputShape: [2], activation: 'tanh' }),
+    reshape({ targetShape: [2, 3] }),
+    batchNormalization({ axis, momentum: 0.5 }),
+    flatten(),
+    dense({ units: 3, activation: 'tanh' }),
+    batchNormalization({ momentum: 0.5, epsilon: 0.1, center: false }),
+    dense({ units: 2 }),
+  ];
+  model.net = Module.from(tf.sequential({ layers }));
+  return model;
+}
+
+const synced = (job, options) => train(job, { syncBatchnorm: true, model: normalizedNet(job), ...options });
+
+export const syncBatchnorm = (job) => synced(job, {});
+export const syncBatchnormWithUnequalBatches = (job) => synced(job, { size: 27 });
+export const syncBatchnormWhenOneRankRunsOut = (job) => synced(job, { size: 25, accumulateGradBatches: 2 });
+export const syncBatchnormOpByOpWithChannelsFirst = (job) =>
+  synced(job, { size: 27, model: normalizedNet(job, 1), strategy: new DDPStrategy({ lazy: false }) });
+
+export function syncBatchnormUnderAGradientPenalty(job) {
+  const model = normalizedNet(job);
+  model.trainingStep = (batch) => {
+    const slopes = tf.grad((x) => model.forward(x).tanh().sum())(batch[0]);
+    return model.loss(batch).add(slopes.square().mean().mul(0.1));
+  };
+  return synced(job, { size: 27, model, maxEpochs: 1 });
+}
 
 export function subclassOverridesEveryHook(job) {
   class Silent extends DDPStrategy {}
