@@ -8,7 +8,8 @@ import fc from 'fast-check';
 import { FileCheckpointIO, loadSafetensors, tf } from 'fulgur';
 import { onEachBackend } from '../../../../test/support/backends.js';
 import { useTemporaryFolder } from '../../../../test/support/temporary-folder.js';
-import { arrange, MAX_HEADER_BYTES } from '../../src/checkpoint/file/layout.js';
+import { arrange } from '../../src/checkpoint/file/layout.js';
+import { HEADER_LIMITS } from '../../src/checkpoint/file/limits.js';
 import { encodeManifest } from '../../src/checkpoint/file/manifest.js';
 import { migrate } from '../../src/checkpoint/file/migrations.js';
 import { readCheckpoint } from '../../src/checkpoint/file/read-checkpoint.js';
@@ -163,13 +164,28 @@ describe('the checkpoint file', () => {
 
   it('neither reads nor writes a header over the limit', async () => {
     const opening = Buffer.alloc(9, '{');
-    opening.writeBigUInt64LE(BigInt(MAX_HEADER_BYTES + 1));
-    await expectFailure(loadBytes(opening), 'CHECKPOINT_HEADER_TOO_LARGE', /limit is 100000000/);
+    opening.writeBigUInt64LE(BigInt(HEADER_LIMITS.bytes + 1));
+    await expectFailure(loadBytes(opening), 'CHECKPOINT_HEADER_TOO_LARGE', /limit of 100,000,000 bytes/);
     await expectFailure(
-      saved({ text: '"'.repeat(MAX_HEADER_BYTES / 4) }),
+      saved({ text: '"'.repeat(HEADER_LIMITS.bytes / 4) }),
       'CHECKPOINT_HEADER_TOO_LARGE',
       /typed arrays/,
     );
+  });
+
+  it('measures a header before it parses it', async () => {
+    const list = (count, item) => `[${Array(count).fill(item)}]`;
+    for (const [json, limit] of [
+      ['['.repeat(10_001), /10,000 levels of nesting/],
+      [list(1_000_001, 1), /1,000,000 entries in one list or record/],
+      [list(8, list(900_000, '{}')), /7,000,000 names, lists and records/],
+    ]) {
+      const bytes = Buffer.from(`12345678{"a":${json}}`);
+      bytes.writeBigUInt64LE(BigInt(bytes.length - 8));
+      await expectFailure(loadBytes(bytes), 'CHECKPOINT_HEADER_TOO_LARGE', limit);
+    }
+    const large = { text: `"\\\\${'['.repeat(10_001)}`, list: Array(1_000_001).fill(0) };
+    expect((await io.loadCheckpoint(await saved(large))).list).to.have.length(1_000_001);
   });
 
   it('gives an outline without making tensors', async () => {

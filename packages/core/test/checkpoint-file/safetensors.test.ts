@@ -23,12 +23,32 @@ describe('plain safetensors files', () => {
     }),
   );
 
+  it(
+    'gives a tied weight under each of its names, as tensors that are freed separately',
+    leakFree(async () => {
+      const metadata = { 'head.weight': 'embed.weight', pt: 'embed.weight', format: 'pt', note: 'other text' };
+      await saveSafetensors({ 'embed.weight': tf.tensor([1, 2]), pt: tf.scalar(3) }, at('a'), { metadata });
+      const tensors = await loadSafetensors(at('a'));
+      expect(tensors).to.have.all.keys('embed.weight', 'head.weight', 'pt');
+      tensors['embed.weight'].dispose();
+      expect([tensors['head.weight'].arraySync(), tensors.pt.arraySync()]).to.eql([[1, 2], 3]);
+    }),
+  );
+
   it('names a value or a type that does not fit', async () => {
     const refused = (name, message) =>
       expectFailure(loadSafetensors(fixture(name)), 'CHECKPOINT_UNSUPPORTED_VALUE', message);
     await refused('wide-integer.safetensors', /'ids' holds 2147483648, which does not fit in int32/);
     await refused('wide-float.safetensors', /'huge' holds 1e\+300, which does not fit in float32/);
     await refused('float8.safetensors', /'tiny' has the type F8_E4M3/);
+  });
+
+  it('refuses a tensor with more axes than an op takes', async () => {
+    const entry = { dtype: 'U8', shape: Array(251).fill(1), data_offsets: [0, 1] };
+    const bytes = Buffer.from(`12345678${JSON.stringify({ deep: entry })}1`);
+    bytes.writeBigUInt64LE(BigInt(bytes.length - 9));
+    writeFileSync(at('a'), bytes);
+    await expectFailure(loadSafetensors(at('a')), 'CHECKPOINT_HEADER_TOO_LARGE', /'deep'.*limit of 250 axes/);
   });
 
   it('refuses entries that do not cover the data', async () => {

@@ -1,8 +1,7 @@
 // The safetensors layout: the header's length in 8 bytes, a JSON header, then every entry's values with no gaps.
-import { describeValue, FulgurError, isPlainObject, messageOf } from '@fulgur/runtime';
+import { describeValue, FulgurError, isPlainObject, MAX_RANK, messageOf } from '@fulgur/runtime';
+import { checkLimits, measureJson, SUSPECT } from './limits.js';
 
-/** The limit of the reference implementation too. */
-export const MAX_HEADER_BYTES = 100_000_000;
 export const LENGTH_BYTES = 8;
 
 // prettier-ignore
@@ -59,13 +58,9 @@ export function encodeHeader(entries: readonly Entry[], metadata: Readonly<Recor
   ]);
   const json = JSON.stringify({ __metadata__: metadata, ...Object.fromEntries(table) });
   const length = Math.ceil(Buffer.byteLength(json) / 8) * 8;
-  if (length > MAX_HEADER_BYTES) {
-    throw new FulgurError(
-      'CHECKPOINT_HEADER_TOO_LARGE',
-      `Cannot save: the header would take ${length} bytes, and the limit is ${MAX_HEADER_BYTES}. ` +
-        'Put long lists of numbers and long texts in typed arrays or tensors, which are stored outside it.',
-    );
-  }
+  const remedy = 'Put long lists of numbers and long texts in typed arrays or tensors, which are stored outside it.';
+  checkLimits('save the file', { bytes: length }, remedy);
+  checkLimits('save the file', measureJson(json), 'Save fewer tensors in one file.');
   const bytes = Buffer.alloc(LENGTH_BYTES + length, ' ');
   bytes.writeBigUInt64LE(BigInt(length));
   bytes.write(json, LENGTH_BYTES);
@@ -98,22 +93,18 @@ export function dataStartOf(source: string, opening: Buffer, size: number): numb
   if (opening[LENGTH_BYTES] !== '{'.charCodeAt(0)) {
     throw new FulgurError('CHECKPOINT_FOREIGN', `Cannot load ${source}: ${describeForeign(opening)}`);
   }
-  const length = opening.readBigUInt64LE();
-  if (length > MAX_HEADER_BYTES) {
-    throw new FulgurError(
-      'CHECKPOINT_HEADER_TOO_LARGE',
-      `Cannot load ${source}: it claims a header of ${length} bytes, and the limit is ${MAX_HEADER_BYTES}. ` +
-        'It is damaged, or some other kind of file.',
-    );
-  }
-  const dataStart = LENGTH_BYTES + Number(length);
+  const length = Number(opening.readBigUInt64LE());
+  checkLimits(`load ${source}`, { bytes: length }, SUSPECT);
+  const dataStart = LENGTH_BYTES + length;
   if (dataStart > size) throw truncated(source, size, `at least ${dataStart}`);
   return dataStart;
 }
 
 export function parseHeader(source: string, bytes: Buffer): Header {
+  const json = bytes.toString('utf8', LENGTH_BYTES);
+  checkLimits(`load ${source}`, measureJson(json), SUSPECT);
   try {
-    const { __metadata__, ...table } = JSON.parse(bytes.toString('utf8', LENGTH_BYTES)) as Record<string, unknown>;
+    const { __metadata__, ...table } = JSON.parse(json) as Record<string, unknown>;
     return { bytes, metadata: isPlainObject(__metadata__) ? __metadata__ : {}, table };
   } catch (error) {
     throw damaged(source, `its header is not valid JSON (${messageOf(error)})`, error);
@@ -140,7 +131,7 @@ function checkEntry(source: string, name: string, row: unknown): Entry {
   if (end - offset !== byteLength) {
     throw damaged(
       source,
-      `'${name}' has ${end - offset} bytes, and ${dtype} [${shape.join(', ')}] takes ${byteLength}`,
+      `'${name}' has ${end - offset} bytes, and ${dtype} [${shape.slice(0, MAX_RANK).join(', ')}] takes ${byteLength}`,
     );
   }
   return { name, dtype: dtype as Dtype, shape, offset, byteLength };

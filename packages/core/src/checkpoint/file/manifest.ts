@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { crc32 } from 'node:zlib';
 import { FulgurError, messageOf, scoped } from '@fulgur/runtime';
 import { checkEntries, damaged, encodeHeader, type Entry, type Header } from './layout.js';
+import { checkLimits, measureJson, SUSPECT } from './limits.js';
 import { FORMAT_VERSION } from './migrations.js';
 import { entryTypeOf, type ArrayReference } from './stored-array.js';
 import { unflatten, type Json } from './structure.js';
@@ -74,6 +75,10 @@ export function decodeManifest(source: string, header: Header, size: number): Ma
     throw damaged(source, 'its header was altered, and no longer matches its checksum');
   }
   const entries = checkEntries(source, header, size);
+  // Its lists may be as long as the header has room for.
+  const nesting = measureJson(String(metadata[STRUCTURE]))['levels of nesting'];
+  checkLimits(`load ${source}`, { 'levels of nesting': nesting }, SUSPECT);
+  checkLimits(`load ${source}`, measureJson(String(metadata[DATA_CHECKSUMS])), SUSPECT);
   try {
     const structure = JSON.parse(metadata[STRUCTURE] as string) as Json;
     const checksums = JSON.parse(metadata[DATA_CHECKSUMS] as string) as Record<string, string>;

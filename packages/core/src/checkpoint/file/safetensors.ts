@@ -1,6 +1,17 @@
 // Plain safetensors files, for exchanging weights with PyTorch and others.
-import { checkOptions, checkValue, FulgurError, isPlainObject, isTensor, rules, scoped, tf } from '@fulgur/runtime';
-import { checkEntries, encodeHeader, type Dtype, type Entry } from './layout.js';
+import {
+  alias,
+  checkOptions,
+  checkValue,
+  FulgurError,
+  isPlainObject,
+  isTensor,
+  rules,
+  scoped,
+  tf,
+} from '@fulgur/runtime';
+import { checkEntries, encodeHeader, type Dtype, type Entry, type Header } from './layout.js';
+import { checkLimits, SUSPECT } from './limits.js';
 import { SourceFile } from './source-file.js';
 import { writeArrays } from './write-checkpoint.js';
 
@@ -58,14 +69,24 @@ const CONVERSIONS: Record<Dtype, Convert> = {
 const dtypeOf = ({ dtype }: Entry): tf.DataType =>
   dtype === 'BOOL' ? 'bool' : /^B?F/.test(dtype) ? 'float32' : 'int32';
 
+/** `save_model` stores a shared tensor once, and notes each of its other names in the metadata. */
+function tiedTo(stored: ReadonlyMap<string, tf.Tensor>, metadata: Header['metadata']): [string, tf.Tensor][] {
+  return Object.entries(metadata).flatMap(([name, kept]) => {
+    const tensor = name === 'format' || stored.has(name) ? undefined : stored.get(kept as string);
+    return tensor ? [[name, alias(tensor)]] : [];
+  });
+}
+
 /**
  * Reads every tensor of a safetensors file, such as PyTorch's `safetensors.torch.save_file` writes. Floats of any
  * width become float32 and integers int32; a value that does not fit is an error. Names and axes are left as they are.
+ * A tied weight that `save_model` stored once comes back under each of its names.
  */
 export async function loadSafetensors(path: string): Promise<Record<string, tf.Tensor>> {
-  const arrays = await SourceFile.with(path, async (file, header, size) => {
+  const { arrays, metadata } = await SourceFile.with(path, async (file, header, size) => {
     const converted: [Entry, tf.TypedArray][] = [];
     for (const entry of checkEntries(file.label, header, size)) {
+      checkLimits(`load '${entry.name}' from ${file.label}`, { 'axes in one tensor': entry.shape.length }, SUSPECT);
       const refuse: Refuse = (value, dtype) => {
         throw new FulgurError(
           'CHECKPOINT_UNSUPPORTED_VALUE',
@@ -76,11 +97,14 @@ export async function loadSafetensors(path: string): Promise<Record<string, tf.T
       const { buffer } = await file.read(new Uint8Array(entry.byteLength), header.bytes.length + entry.offset);
       converted.push([entry, CONVERSIONS[entry.dtype](buffer, refuse)]);
     }
-    return converted;
+    return { arrays: converted, metadata: header.metadata };
   });
-  return scoped(() =>
-    Object.fromEntries(arrays.map(([entry, values]) => [entry.name, tf.tensor(values, entry.shape, dtypeOf(entry))])),
-  );
+  return scoped(() => {
+    const stored = new Map(
+      arrays.map(([entry, values]) => [entry.name, tf.tensor(values, entry.shape, dtypeOf(entry))]),
+    );
+    return Object.fromEntries([...stored, ...tiedTo(stored, metadata)]);
+  });
 }
 
 /** The options of {@link saveSafetensors}. */
@@ -112,6 +136,7 @@ export async function saveSafetensors(
   const arrays = Object.entries(tensors).map(([name, value]) => {
     checkValue('saveSafetensors', "a tensor's name", name, unreserved);
     checkValue('saveSafetensors', `'${name}'`, value, STORABLE);
+    checkLimits(`save '${name}'`, { 'axes in one tensor': value.rank }, 'Reshape it.');
     return { name, value };
   });
   await writeArrays(path, arrays, (entries) => encodeHeader(entries, options.metadata ?? {}));
