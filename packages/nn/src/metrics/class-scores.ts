@@ -5,6 +5,8 @@ import { int, type LabelPairs } from './classification-inputs.js';
 import {
   CLASSIFICATION_RULES,
   ClassificationMetric,
+  countUpTo,
+  MOST_CLASSES,
   type Bins,
   type ClassificationOptions,
 } from './classification-metric.js';
@@ -49,7 +51,9 @@ abstract class ClassScore<Kind extends Average> extends ClassificationMetric<Sco
   readonly #average: Average;
 
   constructor(options: AccuracyOptions<Kind>, known: Rules<AccuracyOptions>) {
-    super(options, known);
+    // A micro average has two counts, however many classes there are.
+    const isMicro = (options?.average ?? 'micro') === 'micro';
+    super(options, isMicro ? known : { ...known, numClasses: countUpTo(2, MOST_CLASSES) });
     this.#average = options.average ?? 'micro';
   }
 

@@ -1,5 +1,5 @@
 // What the classification metrics share: their options, and counting outcomes into bins on the device.
-import { checkOptions, checkValue, FulgurError, rules, tf, type Rules } from '@fulgur/runtime';
+import { checkOptions, checkValue, FulgurError, rules, tf, type Rule, type Rules } from '@fulgur/runtime';
 import { checkTensor, shapeMismatch, showShape } from '../functional/arguments.js';
 import { flatten, int, multiclassPairs, thresholdedPairs, type LabelPairs } from './classification-inputs.js';
 import { Metric } from './metric.js';
@@ -19,10 +19,19 @@ export interface ClassificationOptions<Task extends ClassificationTask = Classif
   ignoreIndex?: number;
 }
 
+/** The limit on classes or labels that are counted one by one. */
+export const MOST_CLASSES = 2 ** 24;
+
+export const countUpTo = (least: number, most: number): Rule =>
+  rules.numeric(
+    `an integer from ${least} to the limit of ${most.toLocaleString('en-US')}`,
+    (count) => Number.isInteger(count) && count >= least && count <= most,
+  );
+
 export const CLASSIFICATION_RULES: Rules<ClassificationOptions> = {
   task: rules.oneOf('binary', 'multiclass', 'multilabel'),
-  numClasses: rules.integerFrom(2),
-  numLabels: rules.integerFrom(1),
+  numClasses: countUpTo(2, 2 ** 31),
+  numLabels: countUpTo(1, MOST_CLASSES),
   threshold: rules.fraction,
   ignoreIndex: rules.numeric('a 32-bit integer', (value) => Number.isInteger(value) && Math.abs(value) < 2 ** 31),
 };
@@ -119,8 +128,9 @@ export abstract class ClassificationMetric<Value> extends Metric<Value> {
   }
 
   /** The number of classes, for a metric that cannot do without it. */
-  protected classesOf({ classes }: LabelPairs): number {
-    checkValue(this.constructor.name, 'when preds are labels, numClasses', classes, CLASSIFICATION_RULES.numClasses);
+  protected classesOf({ classes }: LabelPairs, rule = countUpTo(2, MOST_CLASSES)): number {
+    const name = classes === undefined ? 'when preds are labels, numClasses' : 'the number of classes';
+    checkValue(this.constructor.name, name, classes, rule);
     return classes!;
   }
 
@@ -133,6 +143,7 @@ export abstract class ClassificationMetric<Value> extends Metric<Value> {
       const problem = `the target must have the shape [batch, ..., ${numLabels ?? 'labels'}], not ${showShape(shape)}.`;
       throw shapeMismatch(this.constructor.name, problem);
     }
+    checkValue(this.constructor.name, 'the number of labels', labels, CLASSIFICATION_RULES.numLabels);
     const firstBins = tf.tensor1d(Int32Array.from({ length: labels }, (_, label) => 4 * label));
     return { codes: flatten(tf.add(tf.reshape(cells, [-1, labels]), firstBins)), size: 4 * labels };
   }

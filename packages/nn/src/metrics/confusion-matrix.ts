@@ -4,6 +4,7 @@ import { int, type LabelPairs } from './classification-inputs.js';
 import {
   CLASSIFICATION_RULES,
   ClassificationMetric,
+  countUpTo,
   type Bins,
   type ClassificationOptions,
   type ClassificationTask,
@@ -23,6 +24,8 @@ type Matrices<Task extends ClassificationTask> = Task extends 'multilabel' ? num
 
 const RULES: Rules<ConfusionMatrixOptions> = {
   ...CLASSIFICATION_RULES,
+  // With one more, the cells would not fit in a JavaScript array.
+  numClasses: countUpTo(2, 11_585),
   normalize: rules.oneOf('true', 'pred', 'all', 'none'),
 };
 
@@ -54,7 +57,7 @@ export class ConfusionMatrix<Task extends ClassificationTask = 'multiclass'> ext
   }
 
   protected multiclassBins(pairs: LabelPairs): Bins {
-    const classes = this.classesOf(pairs);
+    const classes = this.classesOf(pairs, RULES.numClasses);
     return { codes: tf.add(tf.mul(pairs.actual, int(classes)), pairs.predicted), size: classes ** 2 };
   }
 

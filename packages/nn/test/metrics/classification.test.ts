@@ -122,4 +122,19 @@ describe('classification metrics', () => {
     expect(() => new Accuracy({ threshold: 0.3 })).to.throw("with threshold, task must be 'binary' or 'multilabel'");
     expect(() => new Accuracy({ num_classes: 3 })).to.throw("'numClasses'");
   });
+
+  it('refuse more classes than they can count, given or inferred', () => {
+    expect(() => new ConfusionMatrix({ numClasses: 50_000 })).to.throw('limit of 11,585');
+    expect(() => new F1Score({ numClasses: 1e9, average: 'macro' })).to.throw('limit of 16,777,216');
+    expect(() => new Accuracy({ task: 'multilabel', numLabels: 1e9 })).to.throw('limit of 16,777,216');
+    expect(() => new Accuracy({ numClasses: 2 ** 32 })).to.throw('limit of 2,147,483,648');
+    tf.tidy(() => {
+      const labels = tf.tensor1d([49_999], 'int32');
+      expect(() => new ConfusionMatrix().update(tf.zeros([1, 50_000]), labels)).to.throw('limit of 11,585, not 50000');
+      const micro = new Accuracy({ numClasses: 2 ** 31 });
+      micro.update(labels, labels);
+      expect(micro.compute()).to.equal(1);
+      micro.reset();
+    });
+  });
 });
