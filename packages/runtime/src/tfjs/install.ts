@@ -4,6 +4,7 @@ import '../base/single-copy.js';
 import './forwarders.js';
 import { loadRuntime } from '../backend/load.js';
 import { patchBookkeeping } from './bookkeeping.js';
+import { patchCsv } from './csv.js';
 import { patchEngine } from './engine.js';
 import { patchFunctions } from './functions.js';
 import { patchKernels } from './kernels.js';
@@ -28,6 +29,7 @@ const PATCHES = [
   patchKernels,
   patchFunctions,
   patchRandom,
+  patchCsv,
   patchVariableMaking,
   patchForAdoption,
   patchApply,
