@@ -6,6 +6,9 @@ import { UsageError } from './failure.js';
 
 type Row = readonly string[];
 
+/** One long name must not pad every line. */
+const WIDEST_COLUMN = 100;
+
 const KNOWN_KEYS = new Set(
   `epoch globalStep savedAt stateDict hyperParameters datamoduleHyperParameters optimizerStates lrSchedulers callbacks plugins
   datamodule loggers initialRandomState ranks kernels`.split(/\s+/),
@@ -53,7 +56,7 @@ function optimizerRows(states: unknown): Row[] {
 
 function section(title: string, rows: readonly Row[]): string[] {
   const cells = rows.map((row) => row.map(asText));
-  const width = Math.max(...cells.map(([name]) => name!.length));
+  const width = cells.reduce((widest, [name]) => Math.max(widest, Math.min(name!.length, WIDEST_COLUMN)), 0);
   const lines = cells.map(([name, value]) => `  ${name!.padEnd(width)}  ${value}`);
   return lines.length > 0 ? [[asText(title), ...lines].join('\n')] : [];
 }

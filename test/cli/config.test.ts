@@ -97,12 +97,12 @@ describe('the command line: configs', () => {
     ['trainer:\n  devices: 1\n  devices: 2', /run.yaml:3: .*Map keys must be unique[^]*devices: 2/],
     ['model:\n  hidden_size: 1\n  hiddenSize: 2', /run.yaml:3: .*given twice, as hidden_size and as hiddenSize/],
     ['model:\n  classPath: ./model.ts#Net\n  initArg: { lr: 1 }', /run.yaml:3: model.initArg: Only classPath/],
-    ['trainer: { deterministic: true }', /run.yaml:1: trainer.deterministic: Fulgur lacks/],
     ['trainer: { callbacks: [{ patience: 1 }] }', /run.yaml:1: trainer.callbacks.0: It needs a classPath/],
     ['model: { extra: &a [*a] }', /run.yaml:1: \*a needs an anchor/],
     ['model: { extra: !!python/tuple [1] }', /run.yaml:1: .*Unresolved tag/],
     ['lr_scheduler: StepLR', /run.yaml:1: lrScheduler: It needs an optimizer/],
     ['ckpt_path:\u00a0last\ntrainer: {}', /run.yaml:1: [^]*non-breaking spaces/],
+    ['trainer: {}\n---\ntrainer: {}', /run.yaml:2: .*A config is one document/],
     ['- model', /run.yaml: A config is a record/],
     [Buffer.from('model: { extra: caf\u00e9 }', 'latin1'), /run.yaml:1: .*Save the file as UTF-8/],
   ]) {

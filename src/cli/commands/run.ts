@@ -1,13 +1,6 @@
 import type { Stage } from '@fulgur/core';
 import { Option, type Command } from 'commander';
-import { runOptionsOf, TRAINER_OPTIONS, type OptionHelp } from '../config/option-help.js';
-
-const STAGES: Record<Stage, string> = {
-  fit: 'train the model that a config file describes',
-  validate: 'run it over the validation data',
-  test: 'run it over the test data',
-  predict: 'write its predictions to a file',
-};
+import { runOptionsOf, STAGES, TRAINER_OPTIONS, type OptionHelp } from '../config/option-help.js';
 
 const INTRODUCTION = `
 Any key of a config file is an option too, and wins over the files. snake_case works as well:

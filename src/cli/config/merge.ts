@@ -1,24 +1,14 @@
 // Lays one config over another. Options and initArgs merge key by key; lists and records of data are replaced.
 import { nearestName } from '@fulgur/runtime';
+import { interpolate } from './interpolate.js';
+import { LIGHTNING_RUN_OPTIONS, LIGHTNING_TRAINER_OPTIONS } from './lightning.js';
 import { RUN_OPTIONS, TRAINER_OPTIONS } from './option-help.js';
 import { camelCase, fold, isNull, keyIn, Leaf, mistake, Patch, Spec, type Entries, type Value } from './values.js';
 
 type Merge = (base: Value | undefined, layer: Value, key: string) => Value;
 
-/** The key under which an entry is kept, and how it merges. Undefined drops it. */
-type Place = (name: string, value: Value, merged: Entries) => [name: string, merge: Merge] | undefined;
-
-/** Lightning prints these, and Fulgur has none of them. They pass while they ask for nothing. */
-const LIGHTNING_DEFAULTS: Record<string, unknown> = {
-  weightsonly: null,
-  'trainer.barebones': false,
-  'trainer.benchmark': false,
-  'trainer.deterministic': false,
-  'trainer.enableautologhparams': true,
-  'trainer.inferencemode': true,
-  'trainer.modelregistry': null,
-  'trainer.syncbatchnorm': false,
-};
+/** The key under which an entry is kept, and how it merges. */
+type Place = (name: string, value: Value) => [name: string, merge: Merge];
 
 const entryOf = (entries: Entries, name: string): Value | undefined =>
   [...entries].find(([key]) => fold(key) === fold(name))?.[1];
@@ -28,9 +18,7 @@ function mergeEntries(base: Entries | undefined, layer: Entries, key: string, pl
   const typedAs = new Map<string, string>();
   for (const [typed, value] of layer) {
     const appends = typed.endsWith('+');
-    const placed = place(appends ? typed.slice(0, -1) : typed, value, merged);
-    if (!placed) continue;
-    const [name, merge] = placed;
+    const [name, merge] = place(appends ? typed.slice(0, -1) : typed, value);
     const old = merged.get(name);
     if (appends) {
       const items = [old ?? []].flat().filter((item) => !isNull(item));
@@ -57,23 +45,28 @@ function patchList(base: Value[], patch: Patch, key: string, merge: Merge): Valu
 function mergeInitArgs(base: Entries | undefined, layer: Value, key: string): Entries | undefined {
   if (isNull(layer)) return undefined;
   if (!(layer instanceof Map)) throw mistake(key, layer, 'It must be a record of names and values.');
-  return mergeEntries(base, layer, key, (name, _, merged) => [
-    [...merged.keys()].find((other) => camelCase(other) === camelCase(name)) ?? name,
-    mergeData,
-  ]);
+  const spellings = new Map([...(base?.keys() ?? [])].map((name) => [camelCase(name), name]));
+  return mergeEntries(base, layer, key, (name) => {
+    if (!spellings.has(camelCase(name))) spellings.set(camelCase(name), name);
+    return [spellings.get(camelCase(name))!, mergeData];
+  });
 }
 
 function mergeSpec(base: Value | undefined, layer: Entries, key: string): Spec {
   let { classPath, initArgs } = base instanceof Spec ? base : new Spec(undefined, undefined);
   const isInFull = entryOf(layer, 'classPath') ?? entryOf(layer, 'initArgs');
   const parts = isInFull ? layer : new Map([['initArgs', layer]]);
+  let kwargs: Value | undefined;
   for (const [name, value] of parts) {
     if (fold(name) === 'initargs') initArgs = mergeInitArgs(initArgs, value, keyIn(key, 'initArgs'));
+    else if (fold(name) === 'dictkwargs') kwargs = value;
     else if (fold(name) !== 'classpath')
       throw mistake(keyIn(key, name), value, 'Only classPath and initArgs belong here. Arguments go under initArgs.');
     else if (value instanceof Leaf && typeof value.value === 'string') classPath = value.with(value.value.trim());
     else throw mistake(keyIn(key, 'classPath'), value, 'It must be text, such as ./model.ts#Classifier.');
   }
+  // LightningCLI's place for arguments that it does not check.
+  if (kwargs && !isNull(kwargs)) initArgs = mergeInitArgs(initArgs, kwargs, keyIn(key, 'initArgs'));
   return new Spec(classPath, initArgs);
 }
 
@@ -101,28 +94,24 @@ function objects(isClassPath: (text: string) => boolean): Merge {
 }
 
 const byClass = objects(() => true);
-const byClassOrName = objects((text) => /^[A-Z]|[./#]/.test(text));
+const byClassOrName = objects((text) => /^[A-Z]|[./#]/.test(text) && !text.includes('${'));
 
-function options(names: readonly string[], mergeOf: Partial<Record<string, Merge>>): Merge {
+function options(names: readonly string[], lightnings: object, mergeOf: Partial<Record<string, Merge>>): Merge {
+  const accepted = [...names, ...Object.keys(lightnings)];
   return (base, layer, key) => {
     if (isNull(layer)) return base ?? new Map<string, Value>();
     if (!(layer instanceof Map)) throw mistake(key, layer, 'It must be a record of options.');
     return mergeEntries(base as Entries | undefined, layer, key, (typed, value) => {
-      const name = names.find((each) => fold(each) === fold(typed));
+      const name = accepted.find((each) => fold(each) === fold(typed));
       if (name) return [name, mergeOf[name] ?? mergeData];
-      const path = keyIn(key, typed);
-      if (!Object.hasOwn(LIGHTNING_DEFAULTS, fold(path))) {
-        const isTrainers = Object.keys(TRAINER_OPTIONS).find((each) => fold(each) === fold(typed));
-        const meant = isTrainers ? `trainer.${isTrainers}` : keyIn(key, nearestName(typed, names)!);
-        throw mistake(path, value, `There is no such option. Did you mean ${meant}?`);
-      }
-      if (isNull(value) || (value instanceof Leaf && value.value === LIGHTNING_DEFAULTS[fold(path)])) return undefined;
-      throw mistake(path, value, "Fulgur lacks this option of Lightning's. Remove it.");
+      const isTrainers = Object.keys(TRAINER_OPTIONS).find((each) => fold(each) === fold(typed));
+      const meant = isTrainers ? `trainer.${isTrainers}` : keyIn(key, nearestName(typed, names)!);
+      throw mistake(keyIn(key, typed), value, `There is no such option. Did you mean ${meant}?`);
     });
   };
 }
 
-const mergeTrainer = options(Object.keys(TRAINER_OPTIONS), {
+const mergeTrainer = options(Object.keys(TRAINER_OPTIONS), LIGHTNING_TRAINER_OPTIONS, {
   accelerator: byClassOrName,
   strategy: byClassOrName,
   precision: byClassOrName,
@@ -133,7 +122,7 @@ const mergeTrainer = options(Object.keys(TRAINER_OPTIONS), {
   plugins: byClass,
 });
 
-const mergeRoot = options([...Object.keys(RUN_OPTIONS), 'trainer'], {
+const mergeRoot = options([...Object.keys(RUN_OPTIONS), 'trainer'], LIGHTNING_RUN_OPTIONS, {
   model: byClass,
   data: byClass,
   optimizer: byClass,
@@ -141,6 +130,8 @@ const mergeRoot = options([...Object.keys(RUN_OPTIONS), 'trainer'], {
   trainer: mergeTrainer,
 });
 
-/** The result has Fulgur's keys in camelCase, and a `Spec` for each object. */
-export const mergeConfigs = (layers: readonly Entries[]): Entries =>
+const mergeAll = (layers: readonly Entries[]): Entries =>
   layers.reduce((base, layer) => mergeRoot(base, layer, '') as Entries, new Map<string, Value>());
+
+/** The result has Fulgur's keys in camelCase, and a `Spec` for each object, also where a `${...}` named its class. */
+export const mergeConfigs = (layers: readonly Entries[]): Entries => mergeAll([interpolate(mergeAll(layers))]);

@@ -4,8 +4,8 @@ import { locateClass } from '../run/class-path.js';
 import { version } from '../version.js';
 import type { RunConfig } from './check.js';
 import { TRAINER_OPTIONS, type RunOption } from './option-help.js';
-import { TEXT_TAG } from './read.js';
 import { keyIn, Leaf, Spec, type Value } from './values.js';
+import { TEXT_TAG } from './yaml.js';
 
 function toYaml(value: Value, key: string): unknown {
   if (value instanceof Leaf)
@@ -27,5 +27,5 @@ export function printConfig({ run, trainer }: RunConfig, settled: Partial<Record
   });
   const config = new Map([...(toYaml(run, '') as Map<string, unknown>), ...Object.entries(settled)]);
   config.set('trainer', new Map(options));
-  return `# fulgur ${version}\n${stringify(config, { compat: 'yaml-1.1', lineWidth: 0 })}`;
+  return `# fulgur ${version}\n${stringify(config, { compat: 'yaml-1.1', lineWidth: 0, aliasDuplicateObjects: false })}`;
 }

@@ -35,6 +35,9 @@ export class Spec {
 
 export type Value = Leaf | Spec | Value[] | Entries;
 
+/** A value as read, before any of it is known to be an object. */
+export type Data = Leaf | Data[] | Map<string, Data>;
+
 /** One step of a dotted override. It changes an entry of what is there, where a record would replace it all. */
 export class Patch extends Map<string, Value> {
   // Without a member of its own, TypeScript may take every Map for a Patch.
@@ -54,10 +57,14 @@ export function camelCase(key: string): string {
 
 export const keyIn = (parent: string, name: string | number): string => (parent ? `${parent}.${name}` : `${name}`);
 
-function originOf(value: Value | undefined): Origin | undefined {
+export function originOf(value: Value | undefined): Origin | undefined {
   if (value === undefined || value instanceof Leaf) return value?.origin;
-  const parts = value instanceof Spec ? [value.classPath, value.initArgs] : [...value.values()];
-  return parts.map(originOf).find(Boolean);
+  const parts = value instanceof Spec ? [value.classPath, value.initArgs] : value.values();
+  for (const part of parts) {
+    const origin = originOf(part);
+    if (origin) return origin;
+  }
+  return undefined;
 }
 
 /** Puts the file, the line and the key before a message. */

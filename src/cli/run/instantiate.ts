@@ -2,8 +2,8 @@
 import { readFileSync } from 'node:fs';
 import { WrappingCheckpointIO } from '@fulgur/core';
 import { describeValue, FulgurError, warnOnce, type Rule } from '@fulgur/runtime';
-import { unquoted } from '../config/read.js';
 import { camelCase, isNull, keyIn, Leaf, located, mistake, Spec, type Value } from '../config/values.js';
+import { unquoted } from '../config/yaml.js';
 import { UsageError } from '../failure.js';
 import { loadExport, locateClass } from './class-path.js';
 
@@ -78,8 +78,9 @@ async function buildArgs({ initArgs }: Spec, key: string, maker: unknown, file: 
 export function blame(error: unknown, key: string, entries: ReadonlyMap<string, Value>, whole?: Value): unknown {
   if (!(error instanceof FulgurError)) return error;
   const [complaint = ''] = error.message.split(/Did you mean| must be /);
+  const words = wordsOf(complaint);
   const isNamed = ([name, value]: [string, Value]): boolean =>
-    wordsOf(complaint).has(camelCase(name)) ||
+    words.has(camelCase(name)) ||
     [value].flat().some((item) => item instanceof Leaf && complaint.includes(`'${item.text}'`));
   const [name, value = whole ?? new Map(entries)] = [...entries].find(isNamed) ?? [];
   return new UsageError(error.code, located(name ? keyIn(key, name) : key, value, error.message));

@@ -8,9 +8,10 @@ import {
   type Stage,
   type TrainerOptions,
 } from '@fulgur/core';
-import { FulgurError, messageOf, rules, seedEverything } from '@fulgur/runtime';
+import { FulgurError, messageOf, rules, seedEverything, warnOnce } from '@fulgur/runtime';
 import { Trainer } from '../../trainer.js';
 import { checkConfig, settingOf, type RunConfig } from '../config/check.js';
+import { layersFor } from '../config/lightning.js';
 import { mergeConfigs } from '../config/merge.js';
 import { printConfig } from '../config/print.js';
 import { readConfigFile, readOverrides } from '../config/read.js';
@@ -87,6 +88,10 @@ async function run(stage: Stage, config: RunConfig): Promise<void> {
   const model = await instantiate<LightningModule>(modelSpec, 'model', rules.instanceOf(LightningModule));
   if (stage === 'fit') await useConfiguredOptimizer(model, config);
   const trainer = await makeTrainer(config, ownCallbacks);
+  if (config.deterministic && trainer.strategy.accelerator.device !== 'cpu') {
+    const message = 'Runs repeat exactly on a CPU only. On a GPU, set TF_DETERMINISTIC_OPS=1 in the environment.';
+    warnOnce('NOT_DETERMINISTIC', located('trainer.deterministic', config.deterministic, message));
+  }
 
   const options = { datamodule, ckptPath: settingOf<string>(config, 'ckptPath') };
   try {
@@ -101,8 +106,9 @@ async function run(stage: Stage, config: RunConfig): Promise<void> {
 export async function runFromConfig(stage: Stage, invocation: Invocation): Promise<void> {
   const folder = process.cwd();
   try {
-    const layers = [...invocation.files.map(readConfigFile), ...readOverrides(invocation.overrides)];
-    const config = checkConfig(mergeConfigs(layers));
+    const layers = [];
+    for (const file of invocation.files) layers.push(...layersFor(stage, await readConfigFile(file)));
+    const config = checkConfig(mergeConfigs([...layers, ...readOverrides(invocation.overrides)]));
     enterWorkingDirectory(config);
     if (invocation.printConfig) console.log(printConfig(config).trimEnd());
     else await run(stage, config);
