@@ -12,6 +12,7 @@ describe("the command line: a config's limits", () => {
     ['merge keys', () => doubling('{}', (i) => `{ <<: [*a${i}, *a${i}], a: *a${i}, b: *a${i} }`), '500,000 values'],
     ['references', () => doubling('[]', (i) => `["\${..a${i}}", "\${..a${i}}"]`), '500,000 values'],
     ['text that doubles', () => doubling('x'.repeat(999), (i) => `\${.a${i}}\${.a${i}}`), '16,000,000 characters'],
+    ['a long list', () => `model: [${'1,'.repeat(500_001)}]`, '500,000 values'],
     ['nested brackets', () => `model: ${'['.repeat(100_000)}`, '64 levels of nesting'],
     ['nested blocks', () => `model:\n  ${'- '.repeat(20_000)}1\nb: 1`, '64 levels of nesting'],
     ['blank lines', () => '\n'.repeat(3_000_001), '3,000,000 YAML tokens'],

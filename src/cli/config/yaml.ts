@@ -31,10 +31,13 @@ export function unquoted(text: string): unknown {
 /** The library's parser, fed one token at a time so that it can be stopped. */
 function* syntaxOf(text: string, lines: LineCounter, { label }: Origin): Generator<CST.Token> {
   const parser = new Parser(lines.addNewLine);
-  let tokens = 0;
+  let [tokens, inBlocks, inBrackets] = [0, 0, 0];
   lines.addNewLine(0);
   for (const token of new Lexer().lex(text)) {
     checkLimit(label, 'YAML tokens', ++tokens);
+    // Each of these marks means a value, which saves parsing all of a file that has too many.
+    if (token === '-' || token === ':') checkLimit(label, 'values', ++inBlocks);
+    if (token === ',') checkLimit(label, 'values', ++inBrackets);
     // Its stack also holds the document and the current value.
     checkLimit(label, 'levels of nesting', parser.stack.length - 2);
     yield* parser.next(token);
