@@ -47,3 +47,4 @@ export { checkLoss, isLayer } from '@fulgur/runtime';
 // Devices and processes
 export { isNativeBackend } from '@fulgur/core';
 export { LazyGraph, muteWarnings, nvidiaGpus, type LazyGraphOptions } from '@fulgur/runtime';
+export { withBatchPeers, type BatchPeers } from '@fulgur/runtime';

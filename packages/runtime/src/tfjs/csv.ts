@@ -49,7 +49,7 @@ const isBlank = (text: string): boolean => text.trim() === '';
 
 function checkEncoding(dataset: CsvDataset, text: string): string {
   if (!text.includes('\uFFFD')) return text;
-  warnOnce('TEXT_NOT_UTF8', `Some characters in ${nameOf(dataset)} read as \uFFFD. Save it as "CSV UTF-8".`);
+  warnOnce('TEXT_NOT_UNICODE', `Some characters in ${nameOf(dataset)} read as \uFFFD. Save it as "CSV UTF-8".`);
   return text;
 }
 

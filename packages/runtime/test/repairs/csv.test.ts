@@ -70,7 +70,7 @@ describe('tf.data.csv', () => {
   it('warns of text that is not UTF-8', async () => {
     const warning = new Promise((resolve) => process.once('warning', resolve));
     await read(Buffer.from('a\ncafé', 'latin1'));
-    expect(await warning).to.include({ code: 'TEXT_NOT_UTF8' });
+    expect(await warning).to.include({ code: 'TEXT_NOT_UNICODE' });
   });
 
   it('says what is wrong, and where', async () => {

@@ -3,10 +3,11 @@ import * as tf from '@tensorflow/tfjs';
 import { keptShape, range } from '../../base/shapes.js';
 import { applyAffine, type batchNormTraining } from '../../ops/batch-norm.js';
 
-/** Adds up what each process has. */
+/** The processes that share a batch. Each method adds up what all of them give it. */
 export interface BatchPeers {
+  /** How many values each channel has. */
   count(own: number): number;
-  /** It is differentiable. */
+  /** Sums by channel. It must be differentiable. */
   sum(own: tf.Tensor): tf.Tensor;
 }
 
