@@ -10,11 +10,19 @@ import { patchFunctions } from './functions.js';
 import { patchKernels } from './kernels.js';
 import { patchForAdoption } from './layers/adoption.js';
 import { patchApply } from './layers/apply.js';
-import { patchCausalConvolution } from './layers/causal.js';
+import { patchConvolutions } from './layers/convolution.js';
 import { patchDense } from './layers/dense.js';
+import { patchFormulas } from './layers/formulas.js';
 import { patchFusedLayers } from './layers/fused.js';
+import { patchGraph } from './layers/graph.js';
+import { patchResetAfter } from './layers/gru.js';
+import { patchKerasConfigs } from './layers/keras-config.js';
+import { patchMasks } from './layers/masks.js';
+import { patchModelWeights } from './layers/model-weights.js';
+import { patchOptions } from './layers/options.js';
+import { patchSave } from './layers/portability.js';
 import { patchRecurrent } from './layers/recurrent.js';
-import { patchSequential } from './layers/sequential.js';
+import { patchTimeDistributed } from './layers/time-distributed.js';
 import { patchVariableMaking } from './layers/variables.js';
 import { patchRandom } from './random.js';
 import { patchStorage } from './storage.js';
@@ -35,9 +43,17 @@ const PATCHES = [
   patchApply,
   patchDense,
   patchFusedLayers,
-  patchCausalConvolution,
+  patchConvolutions,
+  patchFormulas,
   patchRecurrent,
-  patchSequential,
+  patchResetAfter,
+  patchTimeDistributed,
+  patchMasks,
+  patchGraph,
+  patchOptions,
+  patchKerasConfigs,
+  patchModelWeights,
+  patchSave,
 ];
 
 loadRuntime();

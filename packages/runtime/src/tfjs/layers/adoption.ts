@@ -106,7 +106,8 @@ export function setLayerFrozen(layer: Layer, frozen: boolean): void {
   if (!frozen) layer.trainable = true;
 }
 
-function asPrediction<Args extends unknown[], Result>(fn: (...args: Args) => Result): (...args: Args) => Result {
+/** `fn`, with every adopted layer in inference whatever its mode. */
+export function asPrediction<Args extends unknown[], Result>(fn: (...args: Args) => Result): (...args: Args) => Result {
   return function (this: unknown, ...args) {
     const outer = predicting;
     predicting = true;
@@ -116,24 +117,6 @@ function asPrediction<Args extends unknown[], Result>(fn: (...args: Args) => Res
       predicting = outer;
     }
   };
-}
-
-type Predictors = Record<'predictLoop' | 'execute' | 'makeTestFunction' | 'testFunction', () => unknown>;
-
-/** `model.predict` and `model.evaluate` stay inference, whatever the mode. */
-function keepPredictionsInference(): void {
-  const model = tf.LayersModel.prototype as unknown as Predictors;
-  patch(model, 'predictLoop', asPrediction);
-  patch(model, 'execute', asPrediction);
-  patch(
-    model,
-    'makeTestFunction',
-    (stock) =>
-      function (this: Predictors) {
-        stock.call(this);
-        this.testFunction = asPrediction(this.testFunction);
-      },
-  );
 }
 
 /** A Sequential's first call would otherwise overwrite every weight's `trainable` with its own. */
@@ -154,7 +137,6 @@ function keepWeightsFrozenThroughBuild(): void {
 
 export function patchForAdoption(): void {
   letTrainableFollowLayers();
-  keepPredictionsInference();
   keepWeightsFrozenThroughBuild();
 }
 

@@ -1,7 +1,9 @@
 // The way into every layer.
 import * as tf from '@tensorflow/tfjs';
+import { isTensor } from '../../engine/containers.js';
 import { isAdopted } from './adoption.js';
-import { type Layer } from './internals.js';
+import { firstOf, type Layer, type Tensors } from './internals.js';
+import { applyWithMasks } from './masks.js';
 import { patch } from '../patch.js';
 
 let onStrayLayer: ((layer: Layer) => void) | undefined;
@@ -17,9 +19,9 @@ export function patchApply(): void {
     'apply',
     (stock) =>
       function (this: Layer, inputs, kwargs) {
-        const first = Array.isArray(inputs) ? inputs[0] : inputs;
-        if (!isAdopted(this) && !(first instanceof tf.SymbolicTensor)) onStrayLayer?.(this);
-        return stock.call(this, inputs, kwargs);
+        if (!isTensor(firstOf<unknown>(inputs))) return stock.call(this, inputs, kwargs);
+        if (!isAdopted(this)) onStrayLayer?.(this);
+        return applyWithMasks(this, stock, inputs as Tensors, kwargs);
       },
   );
 }

@@ -18,14 +18,13 @@ type Cell = AnyCell & {
   bias: LayerWeight | null;
   activation: object;
   recurrentActivation?: object;
+  resetAfter?: boolean;
   dropout: number;
   recurrentDropout: number;
 };
 
 type Recurrent = AnyRecurrent & {
   cell: Cell;
-  goBackwards: boolean;
-  returnSequences: boolean;
   returnState: boolean;
   getInitialState: (x: tf.Tensor) => tf.Tensor[];
 };
@@ -43,7 +42,7 @@ const isExactly = (value: object, ...names: string[]): boolean =>
   names.some((name) => value.constructor === layerClass(name));
 
 function isStock(cell: Cell): boolean {
-  if (!isExactly(cell, 'SimpleRNNCell', 'GRUCell', 'LSTMCell')) return false;
+  if (!isExactly(cell, 'SimpleRNNCell', 'GRUCell', 'LSTMCell') || cell.resetAfter) return false;
   const gates = cell.recurrentActivation;
   return isExactly(cell.activation, 'tanh') && (!gates || isExactly(gates, 'sigmoid', 'hardSigmoid'));
 }

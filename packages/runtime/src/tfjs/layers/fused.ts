@@ -1,12 +1,13 @@
 // Puts the fused kernels behind tfjs's normalization layers and GELU activations.
 import * as tf from '@tensorflow/tfjs';
+import { FulgurError } from '../../base/errors.js';
 import { scoped } from '../../engine/ownership.js';
 import { layerClass } from './internals.js';
 import { exactGelu, tanhGelu } from '../../ops/gelu.js';
 import { layerNormalize } from '../../ops/layer-norm.js';
 import { batchNormInference, batchNormTraining } from '../../ops/batch-norm.js';
-import { replaceMembers } from '../patch.js';
 import { batchPeers, sharedBatchNorm } from './shared-batch-norm.js';
+import { patch, replaceMembers } from '../patch.js';
 
 interface NormLayer<Axis> {
   axis: Axis;
@@ -44,11 +45,30 @@ function callBatchNorm(this: BatchNormLayer, inputs: tf.Tensor | tf.Tensor[], kw
   });
 }
 
-function callLayerNorm(this: NormLayer<number[]>, inputs: tf.Tensor | tf.Tensor[]) {
+interface LayerNormLayer extends NormLayer<number[]> {
+  name: string;
+  builtFor: tf.Shape;
+  build: (this: LayerNormLayer, shape: tf.Shape) => void;
+}
+
+/** An axis counted from the end fits any rank. One counted from the start means something else at another. */
+function normalizedAxes({ name, axis, builtFor, gamma, beta }: LayerNormLayer, x: tf.Tensor): number[] {
+  const axes = axis.map((index) => (index < 0 ? index + x.rank : index));
+  const sizes = (gamma ?? beta)?.shape;
+  const fitsRank = x.rank === builtFor.length || axis.every((index) => index < 0 && index >= -x.rank);
+  if (fitsRank && (!sizes || axes.every((index, place) => x.shape[index] === sizes[place]))) return axes;
+  throw new FulgurError(
+    'SHAPE_MISMATCH',
+    `${name} was built to normalize axis ${axis.join(', ')} of ${JSON.stringify(builtFor)}, and got ${JSON.stringify(x.shape)}.`,
+  );
+}
+
+function callLayerNorm(this: LayerNormLayer, inputs: tf.Tensor | tf.Tensor[]) {
   return scoped(() => {
     const x = floatInput(inputs);
     if (x.size === 0) return tf.clone(x);
-    const { axis, gamma, beta, epsilon } = this;
+    const { gamma, beta, epsilon } = this;
+    const axis = normalizedAxes(this, x);
     const normalize = (trailing: tf.Tensor) =>
       layerNormalize({ x: trailing, scale: gamma?.read(), offset: beta?.read() }, { axes: axis.length, epsilon })[0];
     const order = [...[...x.shape.keys()].filter((index) => !axis.includes(index)), ...axis];
@@ -61,6 +81,19 @@ export function patchFusedLayers(): void {
   const prototypeOf = (name: string) => layerClass<{ call: unknown; apply: unknown }>(name).prototype;
   replaceMembers(prototypeOf('BatchNormalization'), { call: callBatchNorm });
   replaceMembers(prototypeOf('LayerNormalization'), { call: callLayerNorm });
+  // tfjs counts the axes from the start once it has seen a shape.
+  patch(
+    layerClass<LayerNormLayer>('LayerNormalization').prototype,
+    'build',
+    (stock) =>
+      function (shape) {
+        const given = [this.axis].flat();
+        this.axis = [...given];
+        stock.call(this, shape);
+        this.axis = given;
+        this.builtFor = shape.flat();
+      },
+  );
   replaceMembers(prototypeOf('gelu'), { apply: (x: tf.Tensor) => scoped(() => exactGelu(floatInput(x))) });
   replaceMembers(prototypeOf('gelu_new'), { apply: (x: tf.Tensor) => scoped(() => tanhGelu(floatInput(x))) });
 }

@@ -31,3 +31,22 @@ export const isModel = (layer: Layer): layer is tf.LayersModel => layer instance
 export function layerClass<T extends object = Layer>(name: string): { prototype: T } & (abstract new () => T) {
   return tf.serialization.SerializationMap.getMap().classNameMap[name]![0] as never;
 }
+
+/** The only input of a layer, which a model hands over in an array. */
+export const firstOf = <T>(inputs: T | T[]): T => (Array.isArray(inputs) ? inputs[0]! : inputs);
+
+/** A view of the layer with some fields changed, on which tfjs's own method does what it otherwise would not. */
+export const viewOf = <T extends object>(layer: T, fields: Record<string, unknown>): T =>
+  Object.create(layer, Object.getOwnPropertyDescriptors(fields)) as T;
+
+const BUILT_IN = new Set<unknown>(
+  Object.values(tf.serialization.SerializationMap.getMap().classNameMap).map(([type]) => type),
+);
+
+export const isBuiltIn = (layer: Layer): boolean => BUILT_IN.has(layer.constructor);
+
+/** A test for instances of the built-in classes of these names. */
+export function isOneOf(...names: string[]): (layer: Layer) => boolean {
+  const types = names.map((name) => layerClass(name));
+  return (layer) => types.some((type) => layer instanceof type);
+}

@@ -1,13 +1,19 @@
-// Repairs to the bookkeeping of tfjs's recurrent layers, which keep their dropout masks and old states after a call.
+// Repairs to tfjs's recurrent layers: their outputs at masked steps, and the dropout masks and states that they keep.
 import * as tf from '@tensorflow/tfjs';
 import { hasFailed } from '../../backend/buffers.js';
-import { layerClass, type Layer, type Tensors } from './internals.js';
+import { isTensor } from '../../engine/containers.js';
+import { scoped } from '../../engine/ownership.js';
+import { firstOf, layerClass, type Kwargs, type Layer, type Tensors } from './internals.js';
+import { widen } from './masks.js';
 import { callAsTwoKernels } from './fused-recurrent.js';
 import { patch } from '../patch.js';
 
 export type Cell = Layer & { cells?: Cell[]; dropoutMask?: Tensors | null; recurrentDropoutMask?: Tensors | null };
 export type Recurrent = Layer & {
   cell: Cell;
+  goBackwards: boolean;
+  returnSequences: boolean;
+  zeroOutputForMask?: boolean;
   states_?: tf.Tensor[] | null;
   resetStates(states?: Tensors, training?: boolean): void;
 };
@@ -30,6 +36,28 @@ function forgettingMasks<T>(cell: Cell, call: () => T): T {
   }
 }
 
+/** A masked step repeats the last output, which is 0 before the first. tfjs would show the initial state there. */
+function withMaskedSteps(
+  layer: Recurrent,
+  inputs: Tensors,
+  kwargs: Kwargs,
+  call: (kwargs: Kwargs) => Tensors,
+): Tensors {
+  const mask = kwargs?.mask;
+  if (!isTensor(mask)) return call(kwargs);
+  return scoped(() => {
+    const { rank } = firstOf(inputs);
+    const result = call(rank > 3 ? { ...kwargs, mask: widen(mask, rank) } : kwargs);
+    const { zeroOutputForMask, stateful, goBackwards, returnSequences } = layer;
+    if (!zeroOutputForMask && !stateful && !kwargs.initialState) return result;
+    const taken = (goBackwards ? mask.reverse(1) : mask).toBool().toFloat();
+    const shown = zeroOutputForMask ? taken : taken.cumsum(1).minimum(1);
+    const y = firstOf(result);
+    const output = y.mul(widen(returnSequences ? shown : shown.gather([mask.shape[1]! - 1], 1).squeeze([1]), y.rank));
+    return Array.isArray(result) ? [output, ...result.slice(1)] : output;
+  });
+}
+
 export function patchRecurrent(): void {
   const rnn = layerClass<Recurrent>('RNN').prototype;
   const convolutionalRnn = Object.getPrototypeOf(layerClass('ConvLSTM2D').prototype) as Recurrent;
@@ -41,10 +69,34 @@ export function patchRecurrent(): void {
       function (this: Recurrent, inputs, kwargs) {
         // A lazy step that failed leaves a stateful layer a state without values, which would fail every later call.
         if (this.states_?.some(hasFailed)) this.resetStates();
-        return forgettingMasks(
-          this.cell,
-          () => callAsTwoKernels(this, inputs, kwargs) ?? stock.call(this, inputs, kwargs),
+        return forgettingMasks(this.cell, () =>
+          withMaskedSteps(
+            this,
+            inputs,
+            kwargs,
+            (given) => callAsTwoKernels(this, inputs, given) ?? stock.call(this, inputs, given),
+          ),
         );
+      },
+  );
+  // tfjs writes the state into the caller's arguments, from where it would reach the next layer that gets them.
+  for (const prototype of [rnn, layerClass('Bidirectional').prototype]) {
+    patch(
+      prototype,
+      'apply',
+      (stock) =>
+        function (this: Layer, inputs, kwargs) {
+          return stock.call(this, inputs, Object.assign({}, kwargs));
+        },
+    );
+  }
+  // tfjs's own hands each cell the weights of the next.
+  patch(
+    layerClass('StackedRNNCells').prototype,
+    'setWeights',
+    () =>
+      function (this: Layer, weights) {
+        tf.layers.Layer.prototype.setWeights.call(this, weights);
       },
   );
   // An RNN goes through its cell's `call`, so this is a cell applied by hand.

@@ -27,7 +27,7 @@ const MODELS = {
 
 describe('a Sequential that a module holds', () => {
   for (const [title, layers] of Object.entries(MODELS)) {
-    it(`gives what tfjs's graph gives, for ${title}`, () => {
+    it(`gives the same in either mode and leaves one tensor, for ${title}`, () => {
       const model = tf.sequential({ layers: layers() });
       tf.tidy(() => {
         const x = tf.tensor2d([1, 2, 0, 4, 0, 0], [2, 3], 'int32');

@@ -1,0 +1,209 @@
+// What a recording from Keras cannot show: calls by hand, refusals, files and warnings.
+import { tf } from '@fulgur/runtime';
+import { expect } from 'chai';
+
+const { layers } = tf;
+const values = (x) => (x as tf.Tensor).arraySync();
+const ids = (row: number[]) => tf.tensor2d([row], undefined, 'int32');
+const embedding = () => layers.embedding({ inputDim: 5, outputDim: 3, maskZero: true, embeddingsInitializer: 'ones' });
+const reader = (options = {}) => layers.simpleRNN({ units: 2, ...options });
+const sequential = (...list: tf.layers.Layer[]) => tf.sequential({ layers: list });
+
+function expectClose(actual, expected): void {
+  expect(actual.shape).to.eql(expected.shape);
+  expect(values(actual.sub(expected).abs().max())).to.be.below(1e-5);
+}
+
+async function warningsOf(action: () => Promise<unknown>): Promise<string[]> {
+  const { emitWarning } = process;
+  const seen: string[] = [];
+  process.emitWarning = (message, options) => void seen.push(`${options.code}: ${message}`);
+  await action().finally(() => (process.emitWarning = emitWarning));
+  return seen;
+}
+
+async function save(model: tf.LayersModel) {
+  let file: tf.io.ModelArtifacts;
+  const warnings = await warningsOf(() =>
+    model.save(tf.io.withSaveHandler(async (made) => void (file = made) as never)),
+  );
+  return { file, warnings };
+}
+
+describe('repaired layers', () => {
+  beforeEach(() => tf.engine().startScope());
+  afterEach(() => tf.engine().endScope());
+
+  it('hand a mask from one call to the next, and free it with its tensor', () => {
+    const [embed, read] = [embedding(), reader()];
+    const expected = read.apply(embed.apply(ids([4, 2])));
+    const padded = ids([4, 2, 0, 0]);
+    const before = tf.memory().numTensors;
+    const embedded = embed.apply(padded) as tf.Tensor;
+    tf.tidy(() => expectClose(read.apply(embedded), expected));
+    embedded.dispose();
+    expect(tf.memory().numTensors).to.equal(before);
+  });
+
+  it("take a mask given to a model as its input's", () => {
+    const model = sequential(reader({ inputShape: [null, 1] }), layers.repeatVector({ n: 3 }), reader());
+    const x = tf.randomNormal([1, 3, 1]);
+    expectClose(model.apply(x, { mask: tf.tensor([[true, true, false]]) }), model.apply(x.slice([0, 0], [1, 2])));
+  });
+
+  it("leave the caller's arguments as they were", () => {
+    const kwargs = {};
+    reader().apply([tf.ones([1, 2, 1]), tf.ones([1, 2])], kwargs);
+    expect(kwargs).to.eql({});
+  });
+
+  it('compute the same in fit, evaluate, predict and execute as in apply', async () => {
+    const model = sequential(embedding(), reader(), layers.repeatVector({ n: 6 }), reader({ name: 'last' }));
+    model.compile({ optimizer: tf.train.sgd(0), loss: 'meanSquaredError' });
+    const x = ids([4, 2, 0, 0]);
+    const y = model.apply(ids([4, 2])) as tf.Tensor;
+    expectClose(model.predict(x), y);
+    expectClose(model.execute(x, model.outputs[0].name), y);
+    expect(values(model.evaluate(x, y.add(1)))).to.be.closeTo(1, 1e-5);
+    expect(await model.trainOnBatch(x, y.add(1))).to.be.closeTo(1, 1e-5);
+  });
+
+  it('step a stateful layer once, however many of its outputs are used', () => {
+    const input = tf.input({ batchShape: [1, 2, 1] });
+    const layer = reader({ stateful: true, returnState: true });
+    const model = tf.model({ inputs: input, outputs: layer.apply(input) as tf.SymbolicTensor[] });
+    const x = tf.ones([1, 2, 1]);
+    const [first] = model.predict(x) as tf.Tensor[];
+    layer.resetStates();
+    expectClose(first, layer.apply(x)[0]);
+  });
+
+  it('keep ids above 2^24 on their way to an embedding', () => {
+    const id = 2 ** 24 + 1;
+    const table = layers.embedding({ inputDim: id + 1, outputDim: 1, embeddingsInitializer: 'zeros' });
+    const model = sequential(layers.reshape({ inputShape: [1], targetShape: [1] }), sequential(table));
+    table.setWeights([
+      tf.pad(tf.tensor2d([[7]]), [
+        [id, 0],
+        [0, 0],
+      ]),
+    ]);
+    expect([values(model.apply(ids([id]))), values(model.predict(ids([id])))]).to.eql([[[[7]]], [[[7]]]]);
+    tf.dispose(table.getWeights());
+  });
+
+  it('normalize the last axis at any rank, and refuse another rank for an axis counted from the start', () => {
+    const [last, second] = [-1, 1].map((axis) => layers.layerNormalization({ axis }));
+    for (const layer of [last, second]) layer.apply(tf.input({ shape: [4] }));
+    const x = tf.randomNormal([2, 4, 4]);
+    expectClose(last.apply(x), (last.apply(x.reshape([8, 4])) as tf.Tensor).reshape(x.shape));
+    expect(() => second.apply(x)).to.throw(/built to normalize axis 1 of \[null,4\], and got \[2,4,4\]/);
+  });
+
+  it('keep mean and variance in alpha dropout', () => {
+    const y = layers.alphaDropout({ rate: 0.3 }).apply(tf.randomNormal([100_000]), { training: true }) as tf.Tensor;
+    const { mean, variance } = tf.moments(y);
+    expect(values(mean)).to.be.closeTo(0, 0.03);
+    expect(values(variance)).to.be.closeTo(1, 0.03);
+  });
+
+  it('drop out in a GRU with resetAfter, in training only', () => {
+    const layer = layers.gru({ units: 8, resetAfter: true, dropout: 0.5, recurrentDropout: 0.5 } as never);
+    const x = tf.ones([4, 3, 8]);
+    const inference = values(layer.apply(x));
+    expect(values(layer.apply(x, { training: true }))).not.to.eql(inference);
+    expect(values(layer.apply(x))).to.eql(inference);
+  });
+
+  it('use pointwiseInitializer, and trainable on a wrapper', () => {
+    const separable = layers.separableConv2d({ filters: 1, kernelSize: 1, pointwiseInitializer: 'ones' });
+    separable.apply(tf.input({ shape: [1, 1, 1] }));
+    expect(values(separable.getWeights()[1].flatten())).to.eql([1]);
+    for (const wrap of [layers.bidirectional, layers.timeDistributed]) {
+      const shape = wrap === layers.bidirectional ? [2, 2] : [2, 2, 2];
+      const model = sequential(wrap({ layer: reader() as tf.RNN, trainable: false, inputShape: shape }));
+      expect([model.trainableWeights.length, model.weights.length > 0]).to.eql([0, true]);
+    }
+  });
+
+  it('set the weights of stacked cells', () => {
+    const cell = layers.stackedRNNCells({ cells: [layers.gruCell({ units: 1 }), layers.gruCell({ units: 2 })] });
+    cell.build([1, 1]);
+    const weights = cell.getWeights().map((weight) => tf.randomNormal(weight.shape));
+    cell.setWeights(weights);
+    expect(cell.getWeights().map(values)).to.eql(weights.map(values));
+  });
+
+  const REFUSED = {
+    outputPadding: ['conv2dTranspose', { filters: 1, kernelSize: 1, outputPadding: 1 }],
+    groups: ['depthwiseConv2d', { kernelSize: 1, groups: 2 }],
+    timeMajor: ['lstm', { units: 1, timeMajor: true }],
+    activityRegularizer: ['gru', { units: 1, activityRegularizer: 'l1l2' }],
+    rmsScaling: ['layerNormalization', { rmsScaling: true }],
+    dataFormat: ['resizing', { height: 1, width: 1, dataFormat: 'channelsFirst' }],
+  } as const;
+  for (const [option, [factory, options]] of Object.entries(REFUSED)) {
+    it(`refuse ${option} in ${factory} by name`, () => {
+      expect(() => layers[factory](options as never))
+        .to.throw(option)
+        .with.property('code', 'UNSUPPORTED_LAYER_OPTION');
+    });
+  }
+
+  it('refuse groups that do not divide the channels', () => {
+    const layer = layers.conv1d({ filters: 2, kernelSize: 1, groups: 2 } as never);
+    expect(() => layer.apply(tf.ones([1, 1, 3]))).to.throw(/groups: 2, which must divide its 3 input channels/);
+  });
+});
+
+describe('model.save', () => {
+  class Holder extends layers.Layer {
+    static className = 'Holder';
+    early = [layers.dense({ units: 2 }), layers.dense({ units: 2 })];
+    late = layers.dense({ units: 2 });
+    build(shape) {
+      for (const layer of this.early) layer.build(shape);
+    }
+    call(inputs) {
+      return [...this.early, this.late].reduce((x, layer) => layer.apply(x), inputs);
+    }
+  }
+  tf.serialization.registerClass(Holder);
+
+  it("writes a custom layer's sublayers, which load even if they are built at their first call", async () => {
+    const model = sequential(new Holder({ inputShape: [2] }), layers.dense({ units: 1 }));
+    const x = tf.randomNormal([3, 2]);
+    const y = model.predict(x);
+    const { file, warnings } = await save(model);
+    expect(file.weightSpecs).to.have.length(8);
+    expect(warnings.join()).to.match(/^MODEL_NEEDS_FULGUR.*custom layers/);
+    expectClose((await tf.loadLayersModel(tf.io.fromMemory(file))).predict(x), y);
+
+    const older = tf.io.fromMemory({ ...file, weightSpecs: file.weightSpecs.slice(0, 2) });
+    expect((await warningsOf(() => tf.loadLayersModel(older))).join()).to.match(
+      /^WEIGHTS_NOT_IN_FILE.*0\.early\.1\.kernel/,
+    );
+  });
+
+  const inputShape = [4, 2];
+  const UNPORTABLE = {
+    'causal padding': () => [layers.conv1d({ filters: 1, kernelSize: 2, padding: 'causal', inputShape })],
+    groups: () => [layers.conv1d({ filters: 2, kernelSize: 2, groups: 2, inputShape } as never)],
+    resetAfter: () => [layers.gru({ units: 1, resetAfter: true, inputShape } as never)],
+    dilationRate: () => [layers.depthwiseConv2d({ kernelSize: 2, dilationRate: 2, inputShape: [4, 4, 1] })],
+    'mask at average': () => [embedding(), layers.globalAveragePooling1d({ name: 'average' })],
+    'mask at decoder': () => [embedding(), reader(), layers.repeatVector({ n: 2 }), reader({ name: 'decoder' })],
+  };
+  for (const [reason, make] of Object.entries(UNPORTABLE)) {
+    it(`warns that plain tfjs lacks the ${reason}`, async () => {
+      const { warnings } = await save(sequential(...make()));
+      expect(warnings).to.have.length(1);
+      expect(warnings[0]).to.include('MODEL_NEEDS_FULGUR').and.include(`the ${reason}`);
+    });
+  }
+
+  it('says nothing of a model that plain tfjs runs alike', async () => {
+    const model = sequential(embedding(), layers.dropout({ rate: 0.1 }), reader({ returnSequences: true }), reader());
+    expect((await save(model)).warnings).to.eql([]);
+  });
+});
