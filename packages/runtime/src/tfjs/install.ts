@@ -20,6 +20,7 @@ import { patchKerasConfigs } from './layers/keras-config.js';
 import { patchMasks } from './layers/masks.js';
 import { patchModelWeights } from './layers/model-weights.js';
 import { patchOptions } from './layers/options.js';
+import { patchPenalties } from './layers/penalties.js';
 import { patchSave } from './layers/portability.js';
 import { patchRecurrent } from './layers/recurrent.js';
 import { patchTimeDistributed } from './layers/time-distributed.js';
@@ -53,6 +54,7 @@ const PATCHES = [
   patchOptions,
   patchKerasConfigs,
   patchModelWeights,
+  patchPenalties,
   patchSave,
 ];
 

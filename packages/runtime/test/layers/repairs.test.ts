@@ -51,6 +51,12 @@ describe('repaired layers', () => {
     expectClose(model.apply(x, { mask: tf.tensor([[true, true, false]]) }), model.apply(x.slice([0, 0], [1, 2])));
   });
 
+  it('skip masked frames in a convolutional LSTM', () => {
+    const layer = layers.convLstm2d({ filters: 1, kernelSize: 1 });
+    const x = tf.randomNormal([1, 2, 2, 2, 1]);
+    expectClose(layer.apply(x, { mask: tf.tensor([[true, false]]) }), layer.apply(x.slice([0, 0], [1, 1])));
+  });
+
   it("leave the caller's arguments as they were", () => {
     const kwargs = {};
     reader().apply([tf.ones([1, 2, 1]), tf.ones([1, 2])], kwargs);
@@ -124,6 +130,17 @@ describe('repaired layers', () => {
       const model = sequential(wrap({ layer: reader() as tf.RNN, trainable: false, inputShape: shape }));
       expect([model.trainableWeights.length, model.weights.length > 0]).to.eql([0, true]);
     }
+  });
+
+  it("count each regularizer once in a model's losses, a recurrent layer's too", () => {
+    const kernel = { units: 1, kernelInitializer: 'ones', kernelRegularizer: tf.regularizers.l1({ l1: 1 }) };
+    const [input, shared] = [tf.input({ shape: [2, 1] }), layers.dense(kernel)];
+    const both = layers.bidirectional({ layer: reader(kernel) as tf.RNN });
+    const model = tf.model({
+      inputs: input,
+      outputs: both.apply(shared.apply(shared.apply(input))) as tf.SymbolicTensor,
+    });
+    expect(model.calculateLosses().map(values)).to.eql([1, 1, 1]);
   });
 
   it('set the weights of stacked cells', () => {
@@ -205,5 +222,44 @@ describe('model.save', () => {
   it('says nothing of a model that plain tfjs runs alike', async () => {
     const model = sequential(embedding(), layers.dropout({ rate: 0.1 }), reader({ returnSequences: true }), reader());
     expect((await save(model)).warnings).to.eql([]);
+  });
+});
+
+describe('a Keras 3 file that spells out its mask', () => {
+  const tensor = (name: string) => ({ class_name: '__keras_tensor__', config: { keras_history: [name, 0, 0] } });
+  const layer = (class_name: string, name: string, config: object, ...inbound_nodes: object[]) => ({
+    class_name,
+    name,
+    config: { name, ...config },
+    inbound_nodes,
+  });
+  const load = (mask_zero: boolean) => {
+    const list = [
+      layer('InputLayer', 'input_1', { batch_shape: [null, null], dtype: 'int64' }),
+      layer(
+        'Embedding',
+        'table',
+        { input_dim: 5, output_dim: 2, mask_zero },
+        { args: [tensor('input_1')], kwargs: {} },
+      ),
+      layer('NotEqual', 'not_equal', {}, { args: [tensor('input_1'), 0], kwargs: {} }),
+      layer(
+        'LSTM',
+        'lstm',
+        { units: 2 },
+        { args: [tensor('table')], kwargs: { training: false, mask: tensor('not_equal') } },
+      ),
+    ];
+    const config = { layers: list, input_layers: [['input_1', 0, 0]], output_layers: [['lstm', 0, 0]] };
+    return tf.loadLayersModel(tf.io.fromMemory({ modelTopology: { class_name: 'Functional', config } }));
+  };
+
+  it("loads with the embedding's mask", async () => {
+    const model = await load(true);
+    tf.tidy(() => expectClose(model.predict(ids([4, 2, 0, 0])), model.predict(ids([4, 2]))));
+  });
+
+  it('is refused if no layer makes that mask', async () => {
+    expect(await load(false).catch((error) => error.message)).to.include("argument 'mask'");
   });
 });

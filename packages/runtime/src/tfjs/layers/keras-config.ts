@@ -38,6 +38,8 @@ function invalid(message: string): never {
   throw new FulgurError('INVALID_MODEL', `The model cannot be loaded: ${message}.`);
 }
 
+const refuseMask = (className: string): never => invalid(`a ${className} is given a tensor as its argument 'mask'`);
+
 /** The tensors in a call's arguments, in order. */
 function linksIn(value: unknown): Link[] {
   if (isEntry(value) && value.className === 'KerasTensor') return [value.config.kerasHistory as Link];
@@ -62,10 +64,11 @@ function relink(model: Config, keras3: boolean): void {
     const found = !isMangled && exact.has(name) ? [exact.get(name)!] : (byCamel.get(name) ?? []);
     return found.length === 1 ? found[0]! : invalid(`${found.length} layers answer to the name ${name}`);
   };
-  const resolve = ([name, node, tensor]: Link, isMangled = false): Link => {
-    const layer = find(name, isMangled);
-    // tfjs counts a Sequential's own graph as its first call.
-    return [layer.name!, node + (keras3 && layer.className === 'Sequential' ? 1 : 0), tensor];
+  const resolve = ([name, node, tensor]: Link, isArgument = false): Link => {
+    const layer = find(name, isArgument);
+    // tfjs counts a model's own graph as its first call. Keras 3 does only where a Functional gives the outputs.
+    const isShifted = keras3 && (isArgument ? MODELS.includes(layer.className) : layer.className === 'Sequential');
+    return [layer.name!, node + Number(isShifted), tensor];
   };
   const makesMasks = /"maskZero":true|"className":"Masking"/.test(JSON.stringify(layers));
   const needed = new Set<Entry>();
@@ -74,6 +77,10 @@ function relink(model: Config, keras3: boolean): void {
     endsIn(ends).map((end) => resolve(end)),
   );
   Object.assign(model, { inputLayers: inputs, outputLayers: outputs });
+  for (const { className, inboundNodes = [] } of layers) {
+    const links = inboundNodes.flatMap((node) => (Array.isArray(node) ? node : []));
+    if (links.some((link) => link[3]?.mask)) refuseMask(className);
+  }
   if (!keras3) return;
   [...inputs!, ...outputs!].forEach(need);
   for (const layer of needed) {
@@ -81,7 +88,7 @@ function relink(model: Config, keras3: boolean): void {
       if (Array.isArray(node)) return (node.forEach(need), node);
       const { mask, training, ...others } = node.kwargs;
       const isOwnMask = ([name]: Link) => !makesMasks || find(name, true).className === 'InputLayer';
-      if (linksIn(mask).some(isOwnMask)) refuseOption(layer.className, 'a tensor given as', 'mask');
+      if (linksIn(mask).some(isOwnMask)) refuseMask(layer.className);
       const constant = node.args.find((arg) => linksIn(arg).length === 0);
       if (constant !== undefined) refuseOption(layer.className, 'a constant as input', constant);
       const links = linksIn([node.args, others]).map((link) => resolve(link, true));
