@@ -13,7 +13,7 @@ import { expectSameResults } from './support.js';
 
 const RUNS = Number(process.env.FULGUR_EDGE_RUNS ?? 3);
 
-/** Own kernels that those do not reach. */
+/** Own kernels that those do not reach. Recurrence is left out: only its unrolled form lets a NaN through a masked step. */
 const FUSED = /Norm|Attention|Dropout|CrossEntropy|^Elementwise: (arithmetic|activations)/;
 
 const REPAIRS = { ...ELEMENTWISE_CASES, ...LAYOUT_CASES, ...NETWORK_CASES };
