@@ -13,7 +13,7 @@ export interface SeekableLog {
 
 const seekable = new WeakMap<Logger, SeekableLog>();
 
-/** For the built-in loggers. It is no method of `Logger`, which is public. */
+/** Lets checkpoints record how far a logger's log had got, and lets a resume tell it. */
 export const makeSeekable = (logger: Logger, log: SeekableLog): void => void seekable.set(logger, log);
 
 /** Where each logger's log stands, as far as a run resumed from now would not repeat it. */

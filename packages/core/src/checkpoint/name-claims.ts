@@ -79,6 +79,7 @@ export class NameClaims {
 
 const claims = new WeakMap<object, NameClaims>();
 
+/** The checkpoint names that this Trainer has reserved, so that no other run takes them. */
 export function nameClaimsOf(trainer: object): NameClaims {
   if (!claims.has(trainer)) claims.set(trainer, new NameClaims());
   return claims.get(trainer)!;

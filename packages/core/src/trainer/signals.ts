@@ -10,7 +10,6 @@ export class Signals implements Guest {
   received: StopSignal | 'abort' | undefined;
   readonly #context: TrainerContext;
   #abort: AbortSignal | undefined;
-  /** Where runs that overlapped with this one saved when they were stopped. */
 
   constructor(context: TrainerContext) {
     this.#context = context;

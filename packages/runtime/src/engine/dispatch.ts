@@ -65,7 +65,7 @@ export function runKernel(name: string, inputs: tf.NamedTensorMap, attrs?: tf.Na
   for (const key in inputs) {
     const input = inputs[key];
     if (input?.isDisposed) input.throwIfDisposed();
-    if (input && input.shape.length > MAX_RANK) throw tooManyAxes(name, input);
+    if (input && input.rank > MAX_RANK) throw tooManyAxes(name, input);
   }
   const { interceptor, observer } = dispatchState;
   const result = interceptor ? interceptor(name, inputs, attrs, execute) : execute(name, inputs, attrs);

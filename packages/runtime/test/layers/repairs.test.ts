@@ -263,3 +263,52 @@ describe('a Keras 3 file that spells out its mask', () => {
     expect(await load(false).catch((error) => error.message)).to.include("argument 'mask'");
   });
 });
+
+describe('models that stock tfjs runs', () => {
+  const dense = (units = 3) => layers.dense({ units, inputShape: [3] });
+  const reload = async (model) => {
+    let saved;
+    await model.save(tf.io.withSaveHandler(async (artifacts) => ((saved = artifacts), {})));
+    return tf.loadLayersModel(tf.io.fromMemory(saved));
+  };
+
+  it('load with the config that a custom layer wrote, and warn of a weight that it makes late', async () => {
+    class Late extends layers.Layer {
+      static className = 'Late';
+      constructor(config) {
+        super(config);
+        this.activation = config.activation;
+      }
+      getConfig() {
+        return { ...super.getConfig(), activation: this.activation };
+      }
+      call([x]) {
+        return x.add((this.table ??= tf.variable(tf.ones([3]), false)));
+      }
+    }
+    tf.serialization.registerClass(Late);
+    const model = sequential(dense(), new Late({ activation: 'silu' }));
+    const expected = model.predict(tf.ones([1, 3]));
+    let loaded;
+    const warnings = await warningsOf(async () => (loaded = await reload(model)));
+    expect(warnings.join()).to.match(/WEIGHTS_NOT_LOADED.*1\.table/);
+    expect(loaded.layers[1].activation).to.equal('silu');
+    expectClose(loaded.predict(tf.ones([1, 3])), expected);
+  });
+
+  it('merge masks of different ranks by their leading axes', () => {
+    const steps = embedding().apply(tf.tensor2d([1, 0, 2, 2], [2, 2], 'int32'));
+    const rows = layers.masking().apply(tf.tensor2d([1, 1, 1, 0, 0, 0], [2, 3]));
+    expect(values(layers.multiply().apply([steps, rows]).kerasMask)).to.eql([
+      [1, 0],
+      [0, 0],
+    ]);
+  });
+
+  it('predict with the layers that they have now', () => {
+    const model = sequential(dense());
+    const width = () => model.predict(tf.ones([1, 3])).shape[1];
+    const widths = [width(), (model.add(dense(1)), width()), (model.pop(), width())];
+    expect(widths).to.eql([3, 1, 3]);
+  });
+});

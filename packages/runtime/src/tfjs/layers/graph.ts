@@ -174,7 +174,24 @@ function asOneLayer(model: Model): Model {
 }
 let standInsMade = 0;
 
+/** A Sequential predicts through an inner model, which tfjs keeps when the layers change. */
+function forgetInnerModelOnChange(): void {
+  type Growing = Record<'add' | 'pop', (...args: unknown[]) => void> & { model: unknown; built: boolean };
+  for (const name of ['add', 'pop'] as const) {
+    patch(
+      tf.Sequential.prototype as unknown as Growing,
+      name,
+      (stock) =>
+        function (this: Growing, ...args) {
+          stock.apply(this, args);
+          [this.model, this.built] = [undefined, false];
+        },
+    );
+  }
+}
+
 export function patchGraph(): void {
+  forgetInnerModelOnChange();
   const model = tf.LayersModel.prototype as unknown as Model;
   replaceMembers(model, {
     call(inputs, kwargs) {

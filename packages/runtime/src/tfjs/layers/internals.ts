@@ -43,6 +43,12 @@ const BUILT_IN = new Set<unknown>(
   Object.values(tf.serialization.SerializationMap.getMap().classNameMap).map(([type]) => type),
 );
 
+/** Whether a user has registered a class of this name. */
+export function isCustomClass(name: string): boolean {
+  const type = tf.serialization.SerializationMap.getMap().classNameMap[name]?.[0];
+  return type !== undefined && !BUILT_IN.has(type);
+}
+
 export const isBuiltIn = (layer: Layer): boolean => BUILT_IN.has(layer.constructor);
 
 /** A test for instances of the built-in classes of these names. */

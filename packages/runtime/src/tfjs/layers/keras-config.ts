@@ -3,7 +3,7 @@ import * as tf from '@tensorflow/tfjs';
 import { isDeepStrictEqual } from 'node:util';
 import { FulgurError } from '../../base/errors.js';
 import { isPlainObject } from '../../engine/containers.js';
-import { layerClass } from './internals.js';
+import { isCustomClass, layerClass } from './internals.js';
 import { refuseOption } from './options.js';
 import { patch } from '../patch.js';
 
@@ -117,6 +117,8 @@ function convertEntry(entry: Entry, keras3: boolean): unknown {
   if (className === 'L1' || className === 'L2') return { className: 'L1L2', config: { l1: 0, l2: 0, ...config } };
   if (className === 'OrthogonalInitializer') return { className: 'Orthogonal', config };
   if (isEntry(config.dtype)) config.dtype = 'float32';
+  // Its config means what its own code takes it to.
+  if (isCustomClass(className)) return entry;
   if (typeof config.dtype === 'string') config.dtype = DTYPES[config.dtype] ?? config.dtype;
   for (const key of ['activation', 'recurrentActivation']) {
     const name = config[key];

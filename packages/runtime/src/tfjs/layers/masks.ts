@@ -50,7 +50,8 @@ export function applyWithMasks(layer: Layer, apply: Layer['apply'], inputs: Tens
 /** A step counts if it does in every input that has a mask. */
 function mergeMasks(_inputs: Tensors, masks?: Mask | Mask[]): Mask {
   const given = [masks].flat().filter(isTensor);
-  return given.length > 0 ? given.map((mask) => mask.toBool()).reduce((a, b) => a.logicalAnd(b)) : null;
+  const rank = Math.max(...given.map((mask) => mask.rank));
+  return given.length > 0 ? given.map((mask) => widen(mask.toBool(), rank)).reduce((a, b) => a.logicalAnd(b)) : null;
 }
 
 function concatenateMasks(this: { axis: number }, inputs: tf.Tensor[], masks?: Mask[]): Mask {

@@ -110,8 +110,15 @@ export function patchModelWeights(): void {
         const hasCustom = partsOf(this).some(([, part]) => isLayer(part) && !isBuiltIn(part));
         const missing = strict && hasCustom ? heldWeightsOf(this).filter(({ name }) => !held.has(name)) : [];
         setHeldWeights(this, held);
-        // What is left has no place, which tfjs reports.
-        stock.call(this, { ...underOwnNames(this, listed), ...Object.fromEntries(held) }, strict);
+        stock.call(this, underOwnNames(this, listed), strict);
+        // A layer may make a field only when it runs, or take it from its constructor, and the model works all the same.
+        if (strict && held.size > 0) {
+          const unplaced = [...held.keys()].map((name) => name.slice(BY_PATH.length)).join(', ');
+          warnOnce(
+            'WEIGHTS_NOT_LOADED',
+            `The custom layers of ${this.name} have no place yet for these weights in its file: ${unplaced}. Make them in the layer's constructor or in build().`,
+          );
+        }
         if (missing.length === 0) return;
         const names = missing.map(({ name }) => name.slice(BY_PATH.length)).join(', ');
         warnOnce(
