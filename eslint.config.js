@@ -3,7 +3,12 @@ import globals from 'globals';
 import tseslint from 'typescript-eslint';
 
 // Imports point up this list only, and the packages of one tier do not import each other.
-const TIERS = [['runtime'], ['nn'], ['core'], ['plugins-precision', 'strategies', 'callbacks', 'loggers', 'fabric']];
+const TIERS = [
+  ['runtime'],
+  ['nn'],
+  ['core'],
+  ['plugins-precision', 'strategies', 'callbacks', 'loggers', 'fabric', 'models'],
+];
 
 // The same holds for the folders of packages/runtime/src. The first two load no tfjs.
 const LAYERS = ['base', 'setup', 'backend', 'engine', 'ops', 'program', 'tfjs'];

@@ -13,7 +13,11 @@ const ts = createRequire(import.meta.resolve('@microsoft/api-extractor'))('types
 
 const root = fileURLToPath(new URL('..', import.meta.url));
 const update = process.argv.includes('--update');
-const ENTRIES = { fulgur: join(root, 'dist/index.d.ts'), 'fulgur-testing': join(root, 'dist/testing/index.d.ts') };
+const ENTRIES = {
+  fulgur: join(root, 'dist/index.d.ts'),
+  'fulgur-models': join(root, 'dist/models.d.ts'),
+  'fulgur-testing': join(root, 'dist/testing/index.d.ts'),
+};
 
 function createProgram() {
   const options = { module: ts.ModuleKind.NodeNext, target: ts.ScriptTarget.ES2023, strict: true, skipLibCheck: true };

@@ -19,6 +19,7 @@ export {
 export {
   backward,
   Module,
+  nn,
   type BackwardOptions,
   type IncompatibleKeys,
   type LayerModule,

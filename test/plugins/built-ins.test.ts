@@ -106,7 +106,7 @@ describe('the built-in plugins', () => {
   const PACKAGES = fileURLToPath(new URL('../../packages', import.meta.url));
   const offered = new Set([fulgur, fulgur.optim, fulgur.toolkit].flatMap(Object.keys));
 
-  for (const name of ['callbacks', 'loggers', 'plugins-precision', 'strategies']) {
+  for (const name of ['callbacks', 'loggers', 'models', 'plugins-precision', 'strategies']) {
     it(`of packages/${name} import nothing that a third party cannot`, () => {
       const folder = join(PACKAGES, name, 'src');
       const files = readdirSync(folder, { recursive: true }).filter((file) => file.endsWith('.ts'));

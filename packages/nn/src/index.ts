@@ -10,6 +10,9 @@ export { restoreTrainingFlags, trainingFlagsOf, type TrainingFlags } from './mod
 export { builtVariables } from './module/tree.js';
 export { copyIfMutable, fromHost, toHost } from './host-copy.js';
 
+// PyTorch's layers
+export * as nn from './layers/index.js';
+
 // Losses and functions
 export { crossEntropy, type CrossEntropyOptions } from './functional/cross-entropy.js';
 export {

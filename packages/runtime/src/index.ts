@@ -52,6 +52,9 @@ export { attention, causalBias } from './ops/attention.js';
 export { sparseCrossEntropy } from './ops/cross-entropy.js';
 export { exactGelu, tanhGelu } from './ops/gelu.js';
 export { layerNormalize } from './ops/layer-norm.js';
+export { fusedDense } from './ops/matmul.js';
+export { batchNormInference, batchNormTraining } from './ops/batch-norm.js';
+export { recurrence } from './ops/recurrence.js';
 
 export {
   adoptLayer,

@@ -7,11 +7,11 @@ export interface GeluOptions {
   approximate?: 'none' | 'tanh';
 }
 
-const RULES = { approximate: rules.oneOf('none', 'tanh') };
+export const GELU_RULES = { approximate: rules.oneOf('none', 'tanh') };
 
 /** The Gaussian error linear unit: `x` times the standard normal distribution function at `x`. */
 export function gelu(x: tf.Tensor, options: GeluOptions = {}): tf.Tensor {
   checkTensor('gelu', 'x', x);
-  checkOptions('gelu', options, RULES);
+  checkOptions('gelu', options, GELU_RULES);
   return scoped(() => (options.approximate === 'tanh' ? tanhGelu(x) : exactGelu(x)));
 }

@@ -13,7 +13,28 @@ export interface LayerNormOptions {
 
 const OWNER = 'layerNorm';
 const RULES: Rules<LayerNormOptions> = { weight: tensorRule, bias: tensorRule, eps: rules.nonNegative };
-const SHAPE_RULE = rules.either(rules.integerFrom(1), rules.arrayOf(rules.integerFrom(1)));
+export const SHAPE_RULE = rules.either(rules.integerFrom(1), rules.arrayOf(rules.integerFrom(1)));
+
+/** Checks that `x` ends in `normalizedShape` and that the weights have it, and returns how many axes that is. */
+export function checkNormalized(
+  owner: string,
+  x: tf.Tensor,
+  normalizedShape: number | readonly number[],
+  weights: Record<string, tf.Tensor | undefined>,
+): number {
+  checkTensor(owner, 'x', x);
+  checkValue(owner, 'normalizedShape', normalizedShape, SHAPE_RULE);
+  const shape = [normalizedShape].flat();
+  if (shape.length === 0 || !tf.util.arraysEqual(x.shape.slice(-shape.length), shape)) {
+    throw shapeMismatch(owner, `normalizedShape ${showShape(shape)} must be the last axes of ${showShape(x.shape)}.`);
+  }
+  for (const [name, tensor] of Object.entries(weights)) {
+    if (!tensor) continue;
+    checkTensor(owner, name, tensor);
+    checkShape(owner, name, tensor, shape);
+  }
+  return shape.length;
+}
 
 /** Gives `x` a mean of 0 and a variance of 1 over its trailing axes, whose sizes are `normalizedShape`. */
 export function layerNorm(
@@ -21,19 +42,9 @@ export function layerNorm(
   normalizedShape: number | readonly number[],
   options: LayerNormOptions = {},
 ): tf.Tensor {
-  checkTensor(OWNER, 'x', x);
-  checkValue(OWNER, 'normalizedShape', normalizedShape, SHAPE_RULE);
   checkOptions(OWNER, options, RULES);
-  const shape = [normalizedShape].flat();
-  if (shape.length === 0 || !tf.util.arraysEqual(x.shape.slice(-shape.length), shape)) {
-    throw shapeMismatch(OWNER, `normalizedShape ${showShape(shape)} must be the last axes of ${showShape(x.shape)}.`);
-  }
   const { weight, bias, eps = 1e-5 } = options;
-  for (const [name, tensor] of Object.entries({ weight, bias })) {
-    if (!tensor) continue;
-    checkTensor(OWNER, name, tensor);
-    checkShape(OWNER, name, tensor, shape);
-  }
+  const axes = checkNormalized(OWNER, x, normalizedShape, { weight, bias });
   if (x.size === 0) return tf.clone(x);
-  return scoped(() => layerNormalize({ x, scale: weight, offset: bias }, { axes: shape.length, epsilon: eps })[0]);
+  return scoped(() => layerNormalize({ x, scale: weight, offset: bias }, { axes, epsilon: eps })[0]);
 }

@@ -112,32 +112,34 @@ defineOp<Factors, tf.BatchMatMulAttrs>('BatchMatMul', {
 interface DenseInputs {
   /** [..., features] */
   x: tf.Tensor;
-  /** [features, units] */
+  /** [features, units], or the reverse if `unitsFirst`. */
   kernel: tf.Tensor;
   /** [units] */
   bias?: tf.Tensor;
 }
 
 /** A dense layer, with the ReLU that may follow it. */
-export const fusedDense = defineFused<DenseInputs, { relu: boolean }>('FulgurDense', {
+export const fusedDense = defineFused<DenseInputs, { relu: boolean; unitsFirst?: boolean }>('FulgurDense', {
   inputs: ['x', 'kernel', 'bias'],
   differentiable: ['x', 'kernel', 'bias'],
-  formula: ({ x, kernel, bias }, { relu }) => {
-    const weighted = matrixProduct(x, kernel, false, false);
+  formula: ({ x, kernel, bias }, { relu, unitsFirst = false }) => {
+    const weighted = matrixProduct(x, kernel, false, unitsFirst);
     const sum = bias ? callKernel('Add', { a: weighted, b: bias }) : weighted;
     return [relu ? tf.relu(sum) : sum];
   },
   hasProducts: true,
   routes: {
     own: {
-      run: (ops, { x, kernel, bias }, { relu }) => [product(ops, x, kernel, { bias, relu })],
+      run: (ops, { x, kernel, bias }, { relu, unitsFirst }) => [
+        product(ops, x, kernel, { bias, relu, transposeB: unitsFirst }),
+      ],
       saves: [0],
-      backward: (ops, { x, kernel, bias, dy }, [y], { relu }) => {
+      backward: (ops, { x, kernel, bias, dy }, [y], { relu, unitsFirst }) => {
         const [dBias, gated] = bias ? ops.kernel('BiasGrad', [dy, relu ? y : undefined], [], relu ? 2 : 1) : [];
         const dz = gated ?? (relu ? evaluate(ops, [expressions.whereActive(dy, y!)])[0]! : dy);
         return {
-          x: () => product(ops, dz, kernel, { transposeB: true }),
-          kernel: () => product(ops, x, dz, { transposeA: true }),
+          x: () => product(ops, dz, kernel, { transposeB: !unitsFirst }),
+          kernel: () => product(ops, unitsFirst ? dz : x, unitsFirst ? x : dz, { transposeA: true }),
           bias: () => dBias!,
         };
       },

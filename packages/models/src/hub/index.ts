@@ -1,0 +1,1 @@
+export { openRepository, type HubOptions, type Repository } from './repository.js';

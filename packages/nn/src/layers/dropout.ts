@@ -1,0 +1,15 @@
+import { checkValue, rules, type tf } from '@fulgur/runtime';
+import { dropout } from '../functional/dropout.js';
+import { Module } from '../module/module.js';
+
+/** In training mode, zeroes each value with probability `p` and scales up the others. */
+export class Dropout extends Module {
+  constructor(public p = 0.5) {
+    super();
+    checkValue('nn.Dropout', 'p', p, rules.fraction);
+  }
+
+  forward(x: tf.Tensor): tf.Tensor {
+    return dropout(x, this.p, { training: this.training });
+  }
+}

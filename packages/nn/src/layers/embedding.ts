@@ -1,0 +1,34 @@
+import { checkOptions, checkValue, rules, tf } from '@fulgur/runtime';
+import { embedding, rowRule, type EmbeddingOptions } from '../functional/embedding.js';
+import { Module } from '../module/module.js';
+import { parameter } from './parameter.js';
+
+/** A table with one row for each int32 id. The row `paddingIdx` starts at zero. */
+export class Embedding extends Module {
+  /** `[numEmbeddings, embeddingDim]` */
+  weight: tf.Variable;
+  readonly paddingIdx: number | undefined;
+
+  constructor(
+    readonly numEmbeddings: number,
+    readonly embeddingDim: number,
+    options: EmbeddingOptions = {},
+  ) {
+    super();
+    checkValue('nn.Embedding', 'numEmbeddings', numEmbeddings, rules.integerFrom(1));
+    checkValue('nn.Embedding', 'embeddingDim', embeddingDim, rules.integerFrom(1));
+    checkOptions('nn.Embedding', options, { paddingIdx: rowRule(numEmbeddings) });
+    const padding = options.paddingIdx === undefined ? undefined : (options.paddingIdx + numEmbeddings) % numEmbeddings;
+    this.paddingIdx = padding;
+    this.weight = parameter([numEmbeddings, embeddingDim], (shape) => {
+      const values = tf.randomNormal(shape);
+      if (padding === undefined) return values;
+      const rows = tf.range(0, numEmbeddings, 1, 'int32').expandDims(1);
+      return tf.where(rows.equal(tf.scalar(padding, 'int32')), 0, values);
+    });
+  }
+
+  forward(ids: tf.Tensor): tf.Tensor {
+    return embedding(ids, this.weight, { paddingIdx: this.paddingIdx });
+  }
+}

@@ -1,0 +1,2 @@
+// The layers for images and other grids. Every name here is public, in `nn`.
+export {};

@@ -1,0 +1,2 @@
+// The layers for sequences. Every name here is public, in `nn`.
+export {};

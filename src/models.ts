@@ -1,0 +1,2 @@
+// The public API of `fulgur/models`.
+export * from '@fulgur/models';
