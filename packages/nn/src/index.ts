@@ -56,6 +56,7 @@ export {
   type ClipMode,
 } from './optim/clip.js';
 export { overrunOf } from './optim/schedulers/overrun.js';
+export { countsOptimizerSteps } from './optim/schedulers/warmup.js';
 export { isOptimized } from './claims.js';
 
 // Data

@@ -47,6 +47,10 @@ export function checkSchedules(context: TrainerContext): void {
   for (const [index, { overrun, end, fitted }] of outlooks.entries()) {
     if (!overrun) continue;
     const problem = `The run's limits take its schedule to step ${end}, past the end of ${overrun.schedule}`;
+    if (overrun.isWarmup) {
+      warnOnce('SCHEDULE_OVERRUN', `${problem}. It counts optimizer steps: pass trainer.estimatedSteppingBatches.`);
+      continue;
+    }
     const remedy =
       'A checkpoint brings back its own schedule. Resume with the earlier limits, start a new schedule from its ' +
       `weights with loadFromCheckpoint, or lengthen checkpoint.lrSchedulers[${index}] in onLoadCheckpoint.`;

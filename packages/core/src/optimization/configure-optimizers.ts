@@ -1,5 +1,5 @@
 // Turns whatever `configureOptimizers` returned into lists of optimizers and scheduler settings.
-import { LRScheduler, Optimizer, ReduceLROnPlateau } from '@fulgur/nn';
+import { countsOptimizerSteps, LRScheduler, Optimizer, ReduceLROnPlateau } from '@fulgur/nn';
 import { checkOptions, describeValue, FulgurError, isPlainObject, rules, withDefaults } from '@fulgur/runtime';
 
 /** Any learning rate scheduler. */
@@ -8,7 +8,10 @@ export type Scheduler = LRScheduler;
 /** A scheduler, with the settings for when it steps. */
 export interface LRSchedulerOptions {
   scheduler: Scheduler;
-  /** Default `'epoch'`. It is checked at run time, since a method's inferred return type widens it to `string`. */
+  /**
+   * Default `'epoch'`, or `'step'` for the warm-up schedules. It is checked at run time, since a method's inferred
+   * return type widens it to `string`.
+   */
   interval?: 'epoch' | 'step' | (string & {});
   /** Step it every this many intervals. Default 1. */
   frequency?: number;
@@ -72,7 +75,8 @@ function asSchedulerConfig(value: unknown, monitor: string | undefined): LRSched
   checkOptions('lrScheduler', options, SCHEDULER_RULES);
   if (!options.scheduler) throw invalid("gave lrScheduler settings with no 'scheduler' among them.");
   const reduceOnPlateau = options.scheduler instanceof ReduceLROnPlateau;
-  const config = withDefaults(options, { interval: 'epoch', frequency: 1, strict: true, reduceOnPlateau } as const);
+  const interval = countsOptimizerSteps(options.scheduler) ? 'step' : 'epoch';
+  const config = withDefaults(options, { interval, frequency: 1, strict: true, reduceOnPlateau } as const);
   return { ...config, scheduler: options.scheduler, monitor: config.monitor ?? monitor };
 }
 

@@ -32,3 +32,16 @@ export {
 export { OneCycleLR, type OneCycleLROptions } from './schedulers/one-cycle.js';
 export { ReduceLROnPlateau, type ReduceLROnPlateauOptions } from './schedulers/plateau.js';
 export { SequentialLR, type SequentialLROptions } from './schedulers/sequential.js';
+export {
+  getConstantScheduleWithWarmup,
+  getCosineScheduleWithWarmup,
+  getCosineWithHardRestartsScheduleWithWarmup,
+  getInverseSqrtSchedule,
+  getLinearScheduleWithWarmup,
+  getPolynomialDecayScheduleWithWarmup,
+  type CosineWarmupOptions,
+  type InverseSqrtOptions,
+  type PolynomialWarmupOptions,
+  type WarmupDecayOptions,
+  type WarmupOptions,
+} from './schedulers/warmup.js';

@@ -3,12 +3,15 @@ import { CosineAnnealingLR } from './cosine.js';
 import { OneCycleLR } from './one-cycle.js';
 import type { LRScheduler } from './scheduler.js';
 import { SequentialLR } from './sequential.js';
+import { warmupPlanOf } from './warmup.js';
 
 export interface Overrun {
   /** The scheduler and its length, in words. */
   schedule: string;
-  /** Whether the step past the end throws. Otherwise the rate rises again. */
+  /** Whether the step past the end throws. */
   fails: boolean;
+  /** Whether it is a warm-up schedule, whose length is not in its state dict. */
+  isWarmup?: boolean;
 }
 
 /** A subclass that steps or computes in its own way may have no end. */
@@ -23,6 +26,9 @@ function actsAs<Type extends LRScheduler>(
 export function overrunOf(scheduler: LRScheduler, from: number, to: number): Overrun | undefined {
   if (to <= from) return undefined;
   const { name } = scheduler.constructor;
+  const plan = warmupPlanOf(scheduler);
+  if (plan && to > (plan.numTrainingSteps ?? Infinity))
+    return { schedule: `${plan.name} with numTrainingSteps ${plan.numTrainingSteps}`, fails: false, isWarmup: true };
   if (actsAs(scheduler, OneCycleLR)) {
     const { totalSteps } = scheduler['options'];
     return to > totalSteps ? { schedule: `${name} with totalSteps ${totalSteps}`, fails: true } : undefined;

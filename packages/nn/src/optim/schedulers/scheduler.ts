@@ -42,7 +42,7 @@ export function resolveOptions<Options extends object>(
   return resolved as Required<Options>;
 }
 
-const isOptimizer = (value: unknown): boolean => value instanceof Optimizer;
+export const OPTIMIZER = rules.custom('an optimizer from optim', (value) => value instanceof Optimizer);
 const NOTHING = rules.custom('left out', (value) => value === undefined);
 const FINITE_NUMBERS = rules.arrayOf(rules.finite);
 
@@ -71,7 +71,7 @@ export abstract class LRScheduler<Options extends object = object> {
 
   constructor(optimizer: Optimizer, options?: Options & SchedulerOptions) {
     const owner = this.constructor.name;
-    checkValue(owner, 'the first argument', optimizer, rules.custom('an optimizer from optim', isOptimizer));
+    checkValue(owner, 'the first argument', optimizer, OPTIMIZER);
     const { lastEpoch = -1, ...rest } = options ?? ({} as Options & SchedulerOptions);
     this.optimizer = optimizer;
     this.options = rest;
