@@ -1,1 +1,1 @@
-export { openRepository, type HubOptions, type Repository } from './repository.js';
+export { HUB_RULES, openRepository, type HubOptions, type Repository } from './repository.js';
