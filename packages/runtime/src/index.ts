@@ -66,7 +66,7 @@ export {
 } from './tfjs/layers/adoption.js';
 export { watchStrayLayers } from './tfjs/layers/apply.js';
 export { isLayer } from './tfjs/layers/internals.js';
-export { withBatchPeers, type BatchPeers } from './tfjs/layers/shared-batch-norm.js';
+export { batchPeers, sharedBatchNorm, withBatchPeers, type BatchPeers } from './tfjs/layers/shared-batch-norm.js';
 export { buildIfShapeKnown, isBuilt, layerFields, setWeightsWhenBuilt } from './tfjs/layers/structure.js';
 export {
   applyConstraint,
