@@ -63,7 +63,7 @@ function openFolder(name: string, { revision = 'main' }: HubOptions) {
   if (revision !== 'main') {
     throw new FulgurError('CONFLICTING_OPTIONS', `'${name}' is a folder, so it has no revision '${revision}'.`);
   }
-  return { commit: undefined, find: async (file: string) => [join(folder, file)].find(isFile) };
+  return { commit: undefined, find: (file: string) => [join(folder, file)].find(isFile) };
 }
 
 /** Python writes `Infinity` and `NaN`, which JSON lacks. */
