@@ -14,10 +14,11 @@ export interface AttentionOptions {
 }
 
 const OWNER = 'scaledDotProductAttention';
+export const DROPOUT_RULE = rules.numeric('a number from 0 to below 1', (value) => value >= 0 && value < 1);
 const RULES: Rules<AttentionOptions> = {
   isCausal: rules.boolean,
   attnMask: tensorRule,
-  dropoutP: rules.numeric('a number from 0 to below 1', (value) => value >= 0 && value < 1),
+  dropoutP: DROPOUT_RULE,
   scale: rules.finite,
 };
 
@@ -49,6 +50,22 @@ function maskAsBias(mask: tf.Tensor, scoresShape: number[], isCausal: boolean) {
   const live = tf.notEqual(bias.rank > 0 ? tf.max(detach(bias), -1, true) : detach(bias), -Infinity);
   // A row of -Infinity would put NaN into the softmax and its gradient.
   return { bias: tf.where(live, bias, tf.scalar(0)), live: tf.cast(live, 'float32') };
+}
+
+/** What {@link scaledDotProductAttention} multiplies the values by, for tensors that are known to fit. */
+export function attentionWeights(
+  query: tf.Tensor,
+  key: tf.Tensor,
+  options: Omit<AttentionOptions, 'scale'>,
+): tf.Tensor {
+  const { isCausal = false, attnMask, dropoutP = 0 } = options;
+  return scoped(() => {
+    const scores = tf.matMul(tf.mul(query, 1 / Math.sqrt(query.shape.at(-1)!)), key, false, true);
+    const masked = attnMask && maskAsBias(attnMask, scores.shape, isCausal);
+    const bias = masked?.bias ?? (isCausal ? causalBias(query.shape.at(-2)!, key.shape.at(-2)!) : undefined);
+    const weights = tf.softmax(bias ? tf.add(scores, bias) : scores);
+    return tf.dropout(masked ? tf.mul(weights, masked.live) : weights, dropoutP);
+  });
 }
 
 /**

@@ -8,10 +8,11 @@ export type TensorModule = Module & { forward(x: tf.Tensor): tf.Tensor };
 /** A step of a {@link Sequential}: a module, or a tfjs layer or model. */
 export type SequentialStep = TensorModule | tf.layers.Layer;
 
-const STEP = rules.custom(
-  'a module with a forward method, or a tfjs layer',
-  (step) => isLayer(step) || (isModule(step as object) && typeof (step as TensorModule).forward === 'function'),
+export const TENSOR_MODULE = rules.custom(
+  'a module with a forward method',
+  (value) => isModule(value as object) && typeof (value as TensorModule).forward === 'function',
 );
+const STEP = rules.either(TENSOR_MODULE, rules.custom('a tfjs layer', isLayer));
 
 /** Returns its input. */
 export class Identity extends Module {
