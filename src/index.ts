@@ -2,6 +2,7 @@
 
 // Runtime
 export {
+  checkpoint,
   detach,
   enableGrad,
   FulgurError,

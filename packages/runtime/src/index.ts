@@ -26,6 +26,7 @@ export {
   TensorOwner,
   unowned,
 } from './engine/ownership.js';
+export { checkpoint } from './engine/recompute.js';
 export { watchUnowned } from './engine/watch-unowned.js';
 
 export {

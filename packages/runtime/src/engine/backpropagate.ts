@@ -65,6 +65,7 @@ function checkComplexSupport({ name, outputs }: TapeNode): void {
 function passThrough(node: TapeNode, gradients: Map<Slot, tf.Tensor>, wanted: Set<Slot>): void {
   if (!node.gradient) throw noGradient(`The op ${node.name}`);
   checkComplexSupport(node);
+  node.recomputation?.run();
   if (!node.saved) {
     throw new FulgurError(
       'GRAPH_FREED',

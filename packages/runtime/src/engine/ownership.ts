@@ -140,19 +140,24 @@ export function letGoAfterScope(tensor: tf.Tensor): void {
   else letGo(tensor);
 }
 
+const pins = new WeakMap<tf.Tensor, { count: number; isDue: boolean }>();
+
 /** Puts off any disposal of the tensors in `container` until the returned function is called. */
 export function pin(container: unknown): () => void {
-  const unpins = tensorsIn(container).map((tensor) => {
-    const outer = Object.getOwnPropertyDescriptor(tensor, 'dispose');
-    let disposalDue = false;
-    tensor.dispose = () => void (disposalDue = true);
-    return () => {
-      if (outer) Object.defineProperty(tensor, 'dispose', outer);
-      else Reflect.deleteProperty(tensor, 'dispose');
-      if (disposalDue) tensor.dispose();
-    };
+  const pinned = tensorsIn(container).map((tensor) => {
+    const state = pins.get(tensor) ?? { count: 0, isDue: false };
+    pins.set(tensor, state);
+    if (state.count++ === 0) tensor.dispose = () => void (state.isDue = true);
+    return [tensor, state] as const;
   });
-  return () => unpins.splice(0).forEach((unpin) => unpin());
+  return () => {
+    for (const [tensor, state] of pinned.splice(0)) {
+      if (--state.count > 0) continue;
+      pins.delete(tensor);
+      Reflect.deleteProperty(tensor, 'dispose');
+      if (state.isDue) tensor.dispose();
+    }
+  };
 }
 
 export function throwIfFreed(this: tf.Tensor): void {

@@ -34,6 +34,8 @@ export interface TapeNode {
   readonly inner?: readonly TapeNode[];
   /** Undefined once a backward pass has freed them. */
   saved: tf.Tensor[] | undefined;
+  /** Present while `saved` has been dropped by `checkpoint`. It is shared by all nodes of that call. */
+  recomputation?: { run(): void; release(): void };
 }
 
 export class Tape {
@@ -124,6 +126,7 @@ export const holdWithHistory = (tensor: tf.Tensor): tf.Tensor => shareHistory(ho
 export function releaseNode(node: TapeNode): void {
   node.saved?.forEach(letGo);
   node.saved = undefined;
+  node.recomputation?.release();
   node.inner?.forEach(releaseNode);
 }
 
