@@ -13,6 +13,7 @@ import torch
 from lightning.pytorch import callbacks as C
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.tuner import Tuner
+from timm.utils import adaptive_clip_grad
 from torch.utils.data import DataLoader, TensorDataset
 
 
@@ -49,6 +50,43 @@ class Scheduled(Toy):
 class Plain(Toy):
     def configure_optimizers(self):
         return torch.optim.SGD(self.parameters(), lr=0.1)
+
+
+class Conv(L.LightningModule):
+    """Made of layers that `nn` has too. Its weights are a formula of their positions."""
+
+    def __init__(self):
+        super().__init__()
+        nn = torch.nn
+        self.backbone = nn.Sequential(nn.Conv1d(1, 3, 1, bias=False), nn.Tanh(), nn.BatchNorm1d(3))
+        self.head = nn.Sequential(nn.Flatten(), nn.Linear(6, 1))
+        for index, parameter in enumerate(self.parameters()):
+            parameter.data = (torch.arange(parameter.numel()) + index).cos().reshape(parameter.shape) / 2
+
+    def training_step(self, batch):
+        return torch.nn.functional.mse_loss(self.head(self.backbone(batch[0][:, None])), batch[1])
+
+    def configure_optimizers(self):
+        return torch.optim.SGD([p for p in self.parameters() if p.requires_grad], lr=0.05)
+
+
+class Clipped(Conv):
+    def configure_gradient_clipping(self, *_, **__):
+        adaptive_clip_grad(self.parameters(), 0.2)
+
+
+class FrozenNorm(C.BackboneFinetuning):
+    """Lightning's own does not hand train_bn on to freeze."""
+
+    def freeze_before_training(self, module):
+        self.freeze(module.backbone, train_bn=False)
+
+
+def state(model, *callbacks):
+    trainer(callbacks=list(callbacks)).fit(model, loader(16))
+    # Lightning averages the count of batches, rounding down at each step. Fulgur copies it.
+    averaged = any(isinstance(callback, C.WeightAveraging) for callback in callbacks)
+    return {name: x.flatten().tolist() for name, x in model.state_dict().items() if x.is_floating_point() or not averaged}
 
 
 class Rows(Logger):
@@ -102,6 +140,12 @@ recorded = {
     ),
     "scheduled": rows(Scheduled(), C.LearningRateMonitor(log_momentum=True, log_weight_decay=True), max_epochs=2),
     "backbone": rows(Toy(), C.BackboneFinetuning(1, lambda e: e), C.LearningRateMonitor(), max_epochs=4),
+    "nn": {
+        "agc": state(Clipped()),
+        "ema": state(Conv(), C.EMAWeightAveraging(decay=0.7)),
+        "thawed": state(Conv(), C.BackboneFinetuning(1, train_bn=True)),
+        "frozen": state(Conv(), FrozenNorm(train_bn=False)),
+    },
     # Steep, since each step at too high a rate magnifies the rounding of those before it.
     "exponential": sweep(min_lr=1e-4, max_lr=1e8),
     "linear": sweep(min_lr=1e-4, max_lr=0.2, mode="linear", early_stop_threshold=None),

@@ -1,7 +1,7 @@
-import { Callback, type CallbackArguments, type LightningModule, type Trainer } from '@fulgur/core';
+import { Callback, HookStage, LightningModule, type CallbackArguments, type Trainer } from '@fulgur/core';
 import { restoreTrainingFlags, trainingFlagsOf, type Optimizer, type TrainingFlags } from '@fulgur/nn';
 import { checkOptions, FulgurError, rules, warnOnce, type MaybePromise, type tf } from '@fulgur/runtime';
-import { batchNormParameters, modulesOf, setTrainable, type ModelParts } from './parts.js';
+import { batchNormParameters, modulesOf, setTrainable, trainBatchNorms, type ModelParts } from './parts.js';
 
 /** The options of `unfreezeAndAddParamGroup`. */
 export interface UnfreezeOptions {
@@ -22,11 +22,17 @@ interface FinetuningState {
 
 const UNFREEZE_RULES = { lr: rules.nonNegative, initialDenomLr: rules.positive, trainBn: rules.boolean };
 
+const buildsLate = (module: LightningModule): boolean =>
+  module.configureModel !== LightningModule.prototype.configureModel ||
+  Reflect.get(module, 'configure_model') !== Reflect.get(LightningModule.prototype, 'configure_model');
+
 /** Subclass it to freeze parts of a model and thaw them on a schedule. A resumed run gets back what was thawed. */
 export abstract class BaseFinetuning extends Callback {
   #state: FinetuningState = { groups: [] };
+  readonly #tapped = new WeakSet<Trainer>();
+  #waitsForModel = false;
 
-  /** Called before `configureOptimizers`, which should take only the trainable parameters. */
+  /** Called once the model is built and before `configureOptimizers`, which should take only the trainable parameters. */
   abstract freezeBeforeTraining(module: LightningModule): void;
 
   /** Called for each optimizer at the start of each epoch. */
@@ -37,7 +43,7 @@ export abstract class BaseFinetuning extends Callback {
     checkOptions('freeze', options, { trainBn: rules.boolean });
     for (const module of modulesOf(parts)) {
       setTrainable(module, false);
-      if (options.trainBn !== false) for (const parameter of batchNormParameters(module)) parameter.trainable = true;
+      if (options.trainBn !== false) trainBatchNorms(module);
     }
   }
 
@@ -75,10 +81,18 @@ export abstract class BaseFinetuning extends Callback {
   }
 
   override setup(...[trainer, module, stage]: CallbackArguments<'setup'>): MaybePromise<void> {
+    this.#waitsForModel = stage === 'fit' && buildsLate(module);
     if (stage !== 'fit') return;
     // A Trainer that is past its first epoch carries on from where its last `fit` ended.
     if (trainer.currentEpoch === 0) this.#state = { groups: [] };
-    this.freezeBeforeTraining(module);
+    if (!this.#waitsForModel) return this.freezeBeforeTraining(module);
+    if (this.#tapped.has(trainer)) return;
+    this.#tapped.add(trainer);
+    // A callback's own turn in that hook comes before the module's.
+    trainer.hooks.configureModel.tap({ name: this.constructor.name, stage: HookStage.module + 1 }, (_, built) => {
+      if (this.#waitsForModel) this.freezeBeforeTraining(built);
+      this.#waitsForModel = false;
+    });
   }
 
   override onFitStart(trainer: Trainer, module: LightningModule): MaybePromise<void> {

@@ -1,12 +1,16 @@
 // Everything apart from the weights that decides how a module trains: modes, and each way of being frozen.
 import { isBuffer, isFrozenByModule, isLayer, ownTrainableOf, setLayerFrozen } from '@fulgur/runtime';
+import { BatchNorm } from '../layers/images/batch-norm.js';
 import { setOwnMode } from './modes.js';
 import type { Module } from './module.js';
 import { modeOf, treeOf } from './tree.js';
 
 /** Plain data, by path. */
 export interface TrainingFlags {
-  holders: Record<string, { training: boolean; trainable?: boolean; frozenByModule?: boolean }>;
+  holders: Record<
+    string,
+    { training: boolean; trainable?: boolean; frozenByModule?: boolean; trackRunningStats?: boolean }
+  >;
   parameters: Record<string, boolean>;
 }
 
@@ -16,7 +20,8 @@ export function trainingFlagsOf(module: Module): TrainingFlags {
   const flags: TrainingFlags = { holders: {}, parameters: {} };
   for (const [path, holder] of holders) {
     const ofLayer = isLayer(holder) && { trainable: holder.trainable, frozenByModule: isFrozenByModule(holder) };
-    flags.holders[keyOf(path, isLayer(holder))] = { training: modeOf(holder), ...ofLayer };
+    const ofNorm = holder instanceof BatchNorm && { trackRunningStats: holder.trackRunningStats };
+    flags.holders[keyOf(path, isLayer(holder))] = { training: modeOf(holder), ...ofLayer, ...ofNorm };
   }
   for (const [name, variable] of variables) if (!isBuffer(variable)) flags.parameters[name] = ownTrainableOf(variable);
   return flags;
@@ -29,6 +34,7 @@ export function restoreTrainingFlags(module: Module, flags: TrainingFlags): void
     const saved = flags.holders[keyOf(path, isLayer(holder))];
     if (!saved) continue;
     setOwnMode(holder, saved.training);
+    if (holder instanceof BatchNorm) holder.trackRunningStats = saved.trackRunningStats ?? holder.trackRunningStats;
     if (!isLayer(holder)) continue;
     setLayerFrozen(holder, saved.frozenByModule === true);
     holder.trainable = saved.trainable !== false;

@@ -13,6 +13,7 @@ import {
   tf,
   unscaleAll,
 } from '@fulgur/runtime';
+import { hasUnitsFirst } from '../layers/parameter.js';
 import { variablesOf, type Params } from './param-groups.js';
 
 /** The options of {@link clipGradNorm}. */
@@ -79,12 +80,16 @@ export function clipGradValue(parameters: Params, clipValue: number): void {
   if (params.length > 0) noGrad(() => overwriteGrads(params, clipAllByValue(gradsOf(params), clipValue, {})));
 }
 
-/** One norm per output unit, which tfjs keeps on the last axis. A vector is a single unit. */
-function unitNorms(x: tf.Tensor, p: number): tf.Tensor {
-  const axes = x.rank > 1 ? [...x.shape.keys()].slice(0, -1) : undefined;
-  if (p === 2) return tf.sqrt(tf.sum(tf.square(x), axes));
-  if (p === Infinity) return tf.max(tf.abs(x), axes);
-  return tf.pow(tf.sum(tf.pow(tf.abs(x), p), axes), 1 / p);
+/** The axes within one output unit. `nn` keeps its units on the first axis and tfjs on the last. A vector is one unit. */
+function unitAxes(param: tf.Variable): number[] {
+  const axes = [...param.shape.keys()];
+  return param.rank < 2 ? axes : hasUnitsFirst(param) ? axes.slice(1) : axes.slice(0, -1);
+}
+
+function unitNorms(x: tf.Tensor, axes: number[], p: number): tf.Tensor {
+  if (p === 2) return tf.sqrt(tf.sum(tf.square(x), axes, true));
+  if (p === Infinity) return tf.max(tf.abs(x), axes, true);
+  return tf.pow(tf.sum(tf.pow(tf.abs(x), p), axes, true), 1 / p);
 }
 
 /** Adaptive gradient clipping, as timm's: limits each output unit's gradient norm to a share of its weight norm. */
@@ -95,8 +100,9 @@ export function adaptiveClipGrad(parameters: Params, options: AdaptiveClipGradOp
   noGrad(() => {
     const [share, leastWeight, leastGradient] = [clipFactor, eps, SMALLEST_UNIT_NORM].map((value) => tf.scalar(value));
     const clip = (param: tf.Variable): tf.Tensor => {
-      const limit = tf.mul(tf.maximum(unitNorms(param, normType), leastWeight!), share!);
-      const norm = unitNorms(param.grad!, normType);
+      const axes = unitAxes(param);
+      const limit = tf.mul(tf.maximum(unitNorms(param, axes, normType), leastWeight!), share!);
+      const norm = unitNorms(param.grad!, axes, normType);
       const factor = tf.where(tf.less(norm, limit), tf.onesLike(norm), tf.div(limit, tf.maximum(norm, leastGradient!)));
       return tf.mul(param.grad!, factor);
     };

@@ -37,6 +37,8 @@ export abstract class BatchNorm extends Module {
   readonly num_batches_tracked: tf.Variable | undefined;
   eps: number;
   momentum: number | null;
+  /** Set it to false, and training mode uses each batch's statistics and leaves the running ones as they are. */
+  trackRunningStats: boolean;
 
   protected constructor(
     private readonly axes: Axes,
@@ -49,6 +51,7 @@ export abstract class BatchNorm extends Module {
     const { eps = 1e-5, momentum = 0.1, affine = true, bias = true, trackRunningStats = true } = options;
     this.eps = eps;
     this.momentum = momentum;
+    this.trackRunningStats = trackRunningStats;
     this.weight = affine ? parameter([numFeatures], tf.ones) : undefined;
     this.bias = affine && bias ? parameter([numFeatures]) : undefined;
     if (trackRunningStats) {
@@ -61,7 +64,7 @@ export abstract class BatchNorm extends Module {
   forward(x: tf.Tensor): tf.Tensor {
     this.checkInput(x);
     const { weight, bias, eps, momentum, running_mean: mean, running_var: variance, num_batches_tracked: count } = this;
-    if (!mean || !variance || !count) {
+    if (!mean || !variance || !count || (this.training && !this.trackRunningStats)) {
       const normalize = () => batchNorm(x, undefined, undefined, { weight, bias, eps, training: true });
       return this.training ? normalize() : withBatchPeers(undefined, normalize);
     }

@@ -1,5 +1,6 @@
 // Each scenario gives the same numbers on any number of ranks, since the batch of all ranks together stays the same.
 import {
+  checkpoint,
   DataLoader,
   DDPStrategy,
   DistributedSampler,
@@ -8,6 +9,7 @@ import {
   MeanMetric,
   Module,
   mseLoss,
+  nn,
   optim,
   tf,
   toolkit,
@@ -55,6 +57,15 @@ export const syncBatchnormWithUnequalBatches = (job) => synced(job, { size: 27 }
 export const syncBatchnormWhenOneRankRunsOut = (job) => synced(job, { size: 25, accumulateGradBatches: 2 });
 export const syncBatchnormOpByOpWithChannelsFirst = (job) =>
   synced(job, { size: 27, model: normalizedNet(job, 1), strategy: new DDPStrategy({ lazy: false }) });
+
+/** It has an int32 buffer too, and the second norm is recomputed in the backward pass. */
+export function syncBatchnormInNn(job) {
+  const model = new Net(job);
+  const [first, second] = [new nn.BatchNorm1d(4, { momentum: null }), new nn.BatchNorm1d(2, { eps: 0.1 })];
+  model.net = new nn.Sequential(new nn.Linear(2, 4), new nn.Tanh(), first, new nn.Linear(4, 2), new nn.Tanh(), second);
+  second.forward = (x) => checkpoint(() => nn.BatchNorm1d.prototype.forward.call(second, x));
+  return synced(job, { size: 27, model });
+}
 
 export function syncBatchnormUnderAGradientPenalty(job) {
   const model = normalizedNet(job);
