@@ -1,6 +1,16 @@
 // Saves a record of modules, optimizers, schedulers and plain values, and loads it back in place.
 import { findMethod, restoreStates, statesOf, type Checkpoint, type Strategy, type Subscriber } from '@fulgur/core';
-import { fromHost, layerNamesOf, Module, noteLayerNames, Optimizer, toHost, type StateDict } from '@fulgur/nn';
+import {
+  fromHost,
+  layerNamesOf,
+  Module,
+  noteLayerNames,
+  Optimizer,
+  toHost,
+  usesOnceIgnored,
+  warnOfOldWeights,
+  type StateDict,
+} from '@fulgur/nn';
 import {
   checkOptions,
   checkValue,
@@ -25,7 +35,9 @@ type State = Record<string, unknown>;
 const PLUGINS = 'fulgurPlugins';
 /** Holds the names that the user gave to layers, by their module's key. */
 const LAYER_NAMES = 'fulgurLayerNames';
-const isUsers = (key: string): boolean => key !== PLUGINS && key !== LAYER_NAMES;
+/** Present if a layer has an option that the first release ignored. It tells this file from one of that release. */
+const OPTIONS_TOOK_EFFECT = 'fulgurOptionsTookEffect';
+const isUsers = (key: string): boolean => ![PLUGINS, LAYER_NAMES, OPTIONS_TOOK_EFFECT].includes(key);
 const RECORD = rules.custom('a record such as { model, optimizer, step }', isPlainObject);
 
 const pluginsOf = (strategy: Strategy): Subscriber[] => [strategy.accelerator, strategy, strategy.precision];
@@ -46,6 +58,8 @@ function checkpointOf(strategy: Strategy, state: State, filter: FabricSaveOption
     .map(([key, value]) => [key, value instanceof Module && layerNamesOf(value)] as const)
     .filter(([, named]) => named);
   if (names.length > 0) entries.push([LAYER_NAMES, Object.fromEntries(names)]);
+  if (Object.values(state).some((value) => value instanceof Module && usesOnceIgnored(value)))
+    entries.push([OPTIONS_TOOK_EFFECT, true]);
   return Object.fromEntries(entries);
 }
 
@@ -85,6 +99,7 @@ async function restoreObjects(checkpoint: Checkpoint, state: State, strict: bool
     if (!Object.hasOwn(checkpoint, key)) continue;
     const saved = checkpoint[key];
     noteLayerNames(saved, (checkpoint[LAYER_NAMES] as State | undefined)?.[key]);
+    if (target instanceof Module && !checkpoint[OPTIONS_TOOK_EFFECT]) warnOfOldWeights(target);
     const loadInto = methodOf(target, 'loadStateDict');
     if (target instanceof Module) target.loadStateDict(saved as StateDict, { strict });
     else if (loadInto) await loadInto(saved);

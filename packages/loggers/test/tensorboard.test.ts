@@ -5,11 +5,12 @@ import { decode } from 'fast-png';
 import { TensorBoardLogger, tf } from 'fulgur';
 import { describeOnBackends } from '../../../test/support/each-backend.js';
 import { useTemporaryFolder } from '../../../test/support/temporary-folder.js';
+import { warningsOf } from '../../core/test/support.js';
 import { fieldAt, fieldsOf, readEvents } from './read-events.js';
 
 const doubles = (bytes = Buffer.alloc(0)) => [...new Float64Array(new Uint8Array(bytes).buffer)];
 
-describeOnBackends('TensorBoardLogger', () => {
+describeOnBackends('TensorBoardLogger', (backend) => {
   const at = useTemporaryFolder();
   const open = (options?) => new TensorBoardLogger(at(), { name: '', version: '', ...options });
   /** Frees the tensors before saving, as the end of a step does. */
@@ -24,6 +25,11 @@ describeOnBackends('TensorBoardLogger', () => {
     const events = logged((logger) => logger.logMetrics({ zero: 0, 'é/nan': NaN, low: -Infinity }, 2 ** 40));
     expect(events.map(({ tag, scalar }) => `${tag}=${scalar}`)).to.deep.equal(['zero=0', 'é/nan=NaN', 'low=-Infinity']);
     expect(events[0].step).to.equal(2 ** 40);
+  });
+
+  it('warns of a whole number that float32 rounds', async () => {
+    const run = () => logged((logger) => logger.logMetrics({ exact: 2 ** 30, [`tokens/${backend}`]: 2 ** 24 + 1 }, 0));
+    expect((await warningsOf(run)).join('\n')).to.match(/^INTEGER_ROUNDED .*'tokens[^\n]*$/);
   });
 
   it('writes histograms, of constant and non-finite values too', () => {

@@ -1,6 +1,7 @@
 // Modules
 export { backward, type BackwardOptions } from './module/backward.js';
 export { describeChildren, type ChildDescription } from './module/describe.js';
+export { usesOnceIgnored, warnOfOldWeights } from './module/old-weights.js';
 export { layerNamesOf, noteLayerNames, type LayerNames } from './module/layer-names.js';
 export { captureModes } from './module/modes.js';
 export { isFrozen, Module, type LayerModule } from './module/module.js';

@@ -68,6 +68,7 @@ export {
 export { watchStrayLayers } from './tfjs/layers/apply.js';
 export { isLayer } from './tfjs/layers/internals.js';
 export { batchPeers, sharedBatchNorm, withBatchPeers, type BatchPeers } from './tfjs/layers/shared-batch-norm.js';
+export { explainingOnceIgnored, onceIgnoredIn, warnOfOnceIgnored } from './tfjs/layers/once-ignored.js';
 export { buildIfShapeKnown, isBuilt, layerFields, setWeightsWhenBuilt } from './tfjs/layers/structure.js';
 export {
   applyConstraint,
@@ -89,6 +90,6 @@ export {
 } from './base/random-stream.js';
 
 export { LazyGraph, type LazyGraphOptions, type LazyStats } from './program/lazy-graph.js';
-export { hasFailed } from './backend/buffers.js';
+export { hasFailed, isPending } from './backend/buffers.js';
 
 export { undoOnFailure } from './program/undo.js';

@@ -3,6 +3,8 @@ import {
   fromHost,
   layerNamesOf,
   noteLayerNames,
+  warnOfOldWeights,
+  type Module,
   type LayerNames,
   type OptimizerStateDict,
   type SchedulerStateDict,
@@ -139,8 +141,14 @@ export function restoreBeforeSetup(
 /** The rest of a checkpoint lives until the run ends, but weights and optimizer state are too large to hold twice. */
 const freeEarly = (tensors: unknown): void => tensorsIn(tensors).forEach(letGo);
 
+export function loadWeights(module: Module, checkpoint: ModelCheckpointContents, strict: boolean): void {
+  // Only the first release's checkpoints do not name their kernels.
+  if (checkpoint.kernels === undefined) warnOfOldWeights(module);
+  module.loadStateDict(checkpoint.stateDict, { strict });
+}
+
 export function restoreModel({ module, datamodule }: TrainerContext, checkpoint: ModelCheckpointContents): void {
-  module.loadStateDict(checkpoint.stateDict, { strict: module.strictLoading });
+  loadWeights(module, checkpoint, module.strictLoading);
   freeEarly(checkpoint.stateDict);
   if (datamodule && checkpoint.datamodule) findMethod(datamodule, 'loadStateDict')?.(checkpoint.datamodule);
 }

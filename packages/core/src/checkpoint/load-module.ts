@@ -2,7 +2,7 @@ import { TensorOwner } from '@fulgur/runtime';
 import { findMethod } from '../hooks/methods.js';
 import { isPlainData } from '../hyperparameters.js';
 import type { LightningModule } from '../lightning-module.js';
-import { asModelCheckpoint } from './contents.js';
+import { asModelCheckpoint, loadWeights } from './contents.js';
 import type { CheckpointIO } from './io/checkpoint-io.js';
 import { FileCheckpointIO } from './io/file-checkpoint-io.js';
 
@@ -26,7 +26,7 @@ export async function loadModule<Model extends LightningModule, Options>(
     try {
       await findMethod(module, 'configureModel')?.();
       await findMethod(module, 'onLoadCheckpoint')?.(checkpoint);
-      module.loadStateDict(checkpoint.stateDict, { strict: strict ?? module.strictLoading });
+      loadWeights(module, checkpoint, strict ?? module.strictLoading);
     } catch (error) {
       // Modules passed in as options are the caller's, and `dispose` would free them too.
       if (isPlainData(overrides)) module.dispose();

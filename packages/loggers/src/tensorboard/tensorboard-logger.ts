@@ -30,6 +30,13 @@ const RULES: Rules<TensorBoardLoggerOptions> = {
 
 const HP_METRIC = 'hp_metric';
 
+function warnOfRounding(tag: string): void {
+  warnOnce(
+    'INTEGER_ROUNDED',
+    `TensorBoard's scalars are float32, which rounds the whole numbers above 2^24 of '${tag}'. CSVLogger keeps them.`,
+  );
+}
+
 /** Writes event files in `saveDir/name/version_N`. View them with `tensorboard --logdir saveDir`. */
 export class TensorBoardLogger extends FileLogger<LoggedEvent, EventFiles> {
   readonly #options: TensorBoardLoggerOptions;
@@ -98,7 +105,10 @@ export class TensorBoardLogger extends FileLogger<LoggedEvent, EventFiles> {
   }
 
   protected addMetrics(metrics: readonly [string, number][], step: number): void {
-    for (const [tag, simpleValue] of metrics) this.#add({ tag, simpleValue }, step);
+    for (const [tag, simpleValue] of metrics) {
+      if (Number.isSafeInteger(simpleValue) && Math.fround(simpleValue) !== simpleValue) warnOfRounding(tag);
+      this.#add({ tag, simpleValue }, step);
+    }
   }
 
   protected openWriter(logDir: string): EventFiles {

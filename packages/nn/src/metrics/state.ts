@@ -5,6 +5,7 @@ import {
   hasFailed,
   hold,
   HostTensor,
+  isPending,
   isTensor,
   letGo,
   letGoAfterScope,
@@ -38,6 +39,25 @@ function mapValue<From, To>(value: number | From | From[], convert: (item: From)
 const toHost = (value: StateValue): Parked => mapValue(value, (tensor: tf.Tensor) => HostTensor.of(tensor));
 const toDevice = (value: Parked): StateValue => mapValue(value, (host: HostTensor) => host.toTensor());
 
+/** A 'cat' state grows with every batch. These counts save going through all of it each time. */
+interface Progress {
+  /** How many of the value's first tensors are known to be the held ones. */
+  unchanged: number;
+  /** How many of the first held tensors are known to have their values. */
+  computed: number;
+}
+
+/** The list as a metric's `update` sees it. Whatever is written to it lowers `unchanged`. */
+function watched(list: tf.Tensor[], progress: Progress): tf.Tensor[] {
+  return new Proxy(list, {
+    set(target, key, value) {
+      const index = Number(key === 'length' ? value : String(key));
+      if (index < progress.unchanged) progress.unchanged = index;
+      return Reflect.set(target, key, value);
+    },
+  });
+}
+
 export class MetricState {
   readonly rule: Rule;
   readonly #initial: Parked;
@@ -45,6 +65,7 @@ export class MetricState {
   #parked: Parked | undefined;
   #value: StateValue = 0;
   #held: tf.Tensor[] = [];
+  readonly #progress: Progress = { unchanged: 0, computed: 0 };
 
   constructor(
     private readonly owner: string,
@@ -66,7 +87,8 @@ export class MetricState {
   set value(value: StateValue) {
     checkValue(this.owner, `the state '${this.name}'`, value, this.rule);
     this.#parked = undefined;
-    this.#value = Array.isArray(value) ? [...value] : value;
+    this.#value = Array.isArray(value) ? watched([...value], this.#progress) : value;
+    this.#progress.unchanged = 0;
     this.retain();
   }
 
@@ -74,7 +96,8 @@ export class MetricState {
   retain(): void {
     const value = this.#value;
     const tensors = Array.isArray(value) ? value : isTensor(value) ? [value] : [];
-    let same = 0;
+    const progress = this.#progress;
+    let same = progress.unchanged;
     while (same < tensors.length && tensors[same] === this.#held[same]) same++;
     const added = tensors.slice(same);
     if (!added.every(isTensor)) {
@@ -84,6 +107,8 @@ export class MetricState {
     const gone = this.#held.splice(same);
     added.forEach((tensor, offset) => this.#held.push((tensors[same + offset] = hold(tensor))));
     gone.forEach(letGoAfterScope);
+    progress.unchanged = tensors.length;
+    progress.computed = Math.min(progress.computed, same);
     if (isTensor(value)) this.#value = tensors[0]!;
   }
 
@@ -93,7 +118,10 @@ export class MetricState {
 
   /** Whether an op that failed in a lazy graph left it without values. */
   get hasFailed(): boolean {
-    return this.#held.some(hasFailed);
+    const [held, progress] = [this.#held, this.#progress];
+    const isComputed = (tensor?: tf.Tensor) => tensor && !isPending(tensor) && !hasFailed(tensor);
+    while (isComputed(held[progress.computed])) progress.computed++;
+    return held.slice(progress.computed).some(hasFailed);
   }
 
   park(): void {
@@ -108,11 +136,13 @@ export class MetricState {
   /** Puts the state back to its default for a while. Returns the function that ends that. */
   setAside(): () => void {
     const saved = [this.#parked, this.#value, this.#held] as const;
+    const progress = { ...this.#progress };
     this.#held = [];
     this.reset();
     return () => {
       this.#held.forEach(letGoAfterScope);
       [this.#parked, this.#value, this.#held] = saved;
+      Object.assign(this.#progress, progress);
     };
   }
 
@@ -133,6 +163,7 @@ export class MetricState {
 
   #vacate(parked: Parked): void {
     this.#held.splice(0).forEach(letGo);
+    Object.assign(this.#progress, { unchanged: 0, computed: 0 });
     this.#value = 0;
     this.#parked = parked;
   }

@@ -1,5 +1,6 @@
 import {
   checkOptions,
+  explainingOnceIgnored,
   checkValue,
   isBuffer,
   isLayer,
@@ -129,7 +130,10 @@ export class Module {
    */
   loadStateDict(stateDict: StateDict, options: LoadStateDictOptions = {}): IncompatibleKeys {
     checkOptions('loadStateDict', options, { strict: rules.boolean });
-    return load(this, stateDict, options.strict ?? true);
+    return explainingOnceIgnored(
+      () => treeOf(this).holders,
+      () => load(this, stateDict, options.strict ?? true),
+    );
   }
 
   /** Frees the parameters, their gradients and the buffers. */

@@ -42,6 +42,19 @@ const BATCHES = fc.array(fc.array(fc.integer({ min: -99, max: 99 }), { minLength
 describe('Metric', () => {
   forbidLeaks();
 
+  it("holds a tensor that update writes over an earlier one in a 'cat' state", () => {
+    class Swapping extends Summary {
+      update(values) {
+        if (this.all.length === 2) this.all[0] = values.neg();
+        super.update(values);
+      }
+    }
+    const swapping = new Swapping();
+    for (const values of [[1], [2], [3], [4]]) give(swapping, values);
+    expect(swapping.compute().at(-1)).to.eql([-3, 2, 3, 4]);
+    swapping.reset();
+  });
+
   it('accumulates across scopes, parking and state dicts, and gives the latest batch alone', () => {
     const property = fc.property(
       BATCHES,

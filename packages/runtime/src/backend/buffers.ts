@@ -51,6 +51,9 @@ export function entryOf({ dataId }: { dataId: object }): Entry | undefined {
 /** Whether `tensor` was left without values by an op that failed in a lazy graph. */
 export const hasFailed = (tensor: tf.Tensor): boolean => entryOf(tensor)?.failure !== undefined;
 
+/** Whether `tensor` is still to be computed by a lazy graph, and so may yet fail. */
+export const isPending = (tensor: tf.Tensor): boolean => entryOf(tensor)?.producer !== undefined;
+
 /** Makes sure that the entry has values. */
 export function settle(entry: Entry, cause: string): void {
   entry.producer?.force(cause);

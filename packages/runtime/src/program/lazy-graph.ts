@@ -9,7 +9,7 @@ import {
   type External,
 } from '../backend/binding.js';
 import { busyProducers, settle, type Entry, type Storage } from '../backend/buffers.js';
-import { engine, type KernelResult } from '../backend/internals.js';
+import { engine } from '../backend/internals.js';
 import { loadRuntime } from '../backend/load.js';
 import { FulgurError, warnOnce } from '../base/errors.js';
 import { checkOptions, rules } from '../base/options.js';
@@ -19,7 +19,7 @@ import { currentTape } from '../engine/tape.js';
 import { encode } from './encode.js';
 import { programOf } from './passes.js';
 import { PlanCache } from './plan-cache.js';
-import { runProgram, type Outcome } from './run.js';
+import { executeNow, runProgram, type Outcome } from './run.js';
 import { TemplateCache, USERS_KERNEL, withAttrs, type Lesson } from './template-cache.js';
 import { makeTemplate, parametersOf, type Call } from './template.js';
 import { Trace } from './trace.js';
@@ -155,7 +155,7 @@ export class LazyGraph {
   readonly #execute: KernelRunner = (kernel, inputs, attrs) => {
     if (!this.#native) this.#ranOpByOp = true;
     if (!this.#native || engine.backendName !== NATIVE_BACKEND || engine.state.profiling) {
-      return this.#executeNow({ kernel, inputs, attrs });
+      return executeNow(kernel, inputs, attrs);
     }
     if (this.#trace.templates.length >= MAX_CALLS) this.#run('too many pending ops');
 
@@ -165,6 +165,8 @@ export class LazyGraph {
     for (const name in inputs) {
       const tensor = inputs[name];
       if (!tensor) continue;
+      // The ragged ops take a list under one name. They run in JavaScript, and reading an input computes it.
+      if (Array.isArray(tensor)) return executeNow(kernel, inputs, attrs);
       const entry = this.#storage.tensorMap.get(tensor.dataId);
       if (!this.#trace.accepts(entry)) settle(entry, 'an op of another lazy graph');
       tensors.push(tensor);
@@ -180,12 +182,8 @@ export class LazyGraph {
     // It may depend on anything, so it is called every time, and what is recorded is the ops that it calls.
     if (lesson === USERS_KERNEL) return executeKernel(kernel, inputs, attrs);
     for (const entry of entries) settle(entry, `${kernel} ${lesson}`);
-    return this.#executeNow({ kernel, inputs, attrs });
+    return executeNow(kernel, inputs, attrs);
   };
-
-  #executeNow({ kernel, inputs, attrs }: Call): KernelResult {
-    return withDispatch('executor', undefined, () => executeKernel(kernel, inputs, attrs));
-  }
 
   #learn(call: Call): Lesson {
     const config = tf.getKernel(call.kernel, NATIVE_BACKEND) as tf.KernelConfig | undefined;

@@ -4,7 +4,7 @@ import { NO_HANDLE, type Addon, type External, type ProgramOutcome } from '../ba
 import { DTYPE_NAMES, type Storage } from '../backend/buffers.js';
 import { explainFailure } from '../backend/errors.js';
 import { FulgurError, messageOf } from '../base/errors.js';
-import { withDispatch } from '../engine/dispatch-state.js';
+import { withDispatch, type KernelRunner } from '../engine/dispatch-state.js';
 import { executeKernel } from '../engine/dispatch.js';
 import { scoped } from '../engine/ownership.js';
 
@@ -19,6 +19,10 @@ export interface Outcome {
   error?: Error;
 }
 
+/** Runs a kernel at once, also while a graph records. */
+export const executeNow: KernelRunner = (kernel, inputs, attrs) =>
+  withDispatch('executor', undefined, () => executeKernel(kernel, inputs, attrs));
+
 const hasCode = (error: unknown, code: string): boolean => error instanceof FulgurError && error.code === code;
 
 /** What the call throws when it is made at once: an op may know more about its failure than native code does. */
@@ -27,9 +31,7 @@ function ownAccountOf({ template, slots }: Call, tensorIn: (value: number) => tf
   const attrs = { ...template.attrs };
   for (const { name, value } of template.form.parameters) attrs[name] = tensorIn(value).dataSync()[0]!;
   try {
-    withDispatch('executor', undefined, () =>
-      executeKernel(template.kernel, namedInputs(template.inputNames, inputs), attrs),
-    );
+    executeNow(template.kernel, namedInputs(template.inputNames, inputs), attrs);
   } catch (error) {
     return error;
   }

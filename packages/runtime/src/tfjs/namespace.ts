@@ -1,9 +1,11 @@
 // The `tf` namespace that Fulgur exports.
 import type { backend_util, Tensor2D, Tensor3D, TensorLike } from '@tensorflow/tfjs';
+import './layers/option-types.js';
 import { forwarders } from './forwarders.js';
 
 export * from '@tensorflow/tfjs';
 export { dropout } from '../ops/dropout.js';
+export { loadLayersModel } from './layers/load-model.js';
 export { multinomial } from '../ops/multinomial.js';
 export {
   randomGamma,

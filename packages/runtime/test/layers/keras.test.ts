@@ -1,42 +1,12 @@
-// Holds every class of layer to outputs and gradients that scripts/reference/keras_layers.py recorded from Keras.
-import { readFileSync } from 'node:fs';
-import { gunzipSync } from 'node:zlib';
+// Holds every class of layer to the outputs and gradients that Keras gave.
 import { tf } from '@fulgur/runtime';
 import { expect } from 'chai';
+import { CASES, inputsOf, load, TEXT, valuesOf, type Case } from './keras-cases.js';
 
-interface Case {
-  topology: object;
-  training: boolean;
-  inputs: { shape?: number[]; values?: number[][] }[];
-  weights: { name: string; shape: number[] }[];
-  outputs: { shape: number[]; values: number[] }[];
-  gradients: number[][];
-}
-
-const TEXT = gunzipSync(readFileSync(new URL('fixtures/keras.json.gz', import.meta.url))).toString();
-const CASES: Record<string, Case> = JSON.parse(TEXT);
 // Read now, before any test registers a custom layer.
 const CLASSES = Object.entries(tf.serialization.SerializationMap.getMap().classNameMap)
   .filter(([, [type]]) => type.prototype instanceof tf.layers.Layer && !/^class\b/.test(String(type)))
   .map(([name]) => name);
-
-const wave = (shape: number[], position: number) =>
-  Float32Array.from({ length: tf.util.sizeFromShape(shape) }, (_, i) => Math.sin(i * i + position));
-
-const valuesOf = ({ weights }: Case) =>
-  weights.map(({ name, shape }, i) =>
-    wave(shape, 10 + i).map((value) => (name.includes('variance') ? value ** 2 : value)),
-  );
-
-function load(recorded: Case): Promise<tf.LayersModel> {
-  return tf.loadLayersModel(
-    tf.io.fromMemory({
-      modelTopology: recorded.topology,
-      weightSpecs: recorded.weights.map((spec) => ({ ...spec, dtype: 'float32' })),
-      weightData: Float32Array.from(valuesOf(recorded).flatMap((values) => [...values])).buffer,
-    }),
-  );
-}
 
 async function savedAndLoaded(model: tf.LayersModel): Promise<tf.LayersModel> {
   let file: tf.io.ModelArtifacts;
@@ -53,9 +23,6 @@ function expectClose(actual: tf.Tensor, expected: number[], what: string): void 
     expect(values[i], `${what}[${i}]`).to.be.closeTo(value, 1e-4 * Math.max(1, Math.abs(value))),
   );
 }
-
-const inputsOf = ({ inputs }: Case) =>
-  inputs.map(({ shape, values }, i) => (shape ? tf.tensor(wave(shape, 1 + i), shape) : tf.tensor(values)));
 
 function expectOutputs(ys: tf.Tensor[], { outputs }: Case): void {
   expect(ys.map((y) => y.shape)).to.eql(outputs.map(({ shape }) => shape));

@@ -167,6 +167,12 @@ describe('repaired layers', () => {
     });
   }
 
+  it('keep a NaN at a masked step out of the result', () => {
+    const [x, mask] = [tf.tensor([[[1], [NaN], [2]]]), tf.tensor([[true, false, true]])];
+    const readers = [reader(), layers.gru({ units: 2, resetAfter: true }), layers.globalAveragePooling1d({})];
+    for (const layer of readers) expectClose(layer.apply(x, { mask }), layer.apply(tf.tensor([[[1], [2]]])));
+  });
+
   it('refuse groups that do not divide the channels', () => {
     const layer = layers.conv1d({ filters: 2, kernelSize: 1, groups: 2 } as never);
     expect(() => layer.apply(tf.ones([1, 1, 3]))).to.throw(/groups: 2, which must divide its 3 input channels/);
@@ -272,7 +278,7 @@ describe('models that stock tfjs runs', () => {
     return tf.loadLayersModel(tf.io.fromMemory(saved));
   };
 
-  it('load with the config that a custom layer wrote, and warn of a weight that it makes late', async () => {
+  it('load with the config that a custom layer wrote, and the weight that it makes late', async () => {
     class Late extends layers.Layer {
       static className = 'Late';
       constructor(config) {
@@ -288,10 +294,11 @@ describe('models that stock tfjs runs', () => {
     }
     tf.serialization.registerClass(Late);
     const model = sequential(dense(), new Late({ activation: 'silu' }));
+    model.predict(tf.ones([1, 3]));
+    model.layers[1].table.assign(tf.tensor([3, 4, 5]));
     const expected = model.predict(tf.ones([1, 3]));
-    let loaded;
-    const warnings = await warningsOf(async () => (loaded = await reload(model)));
-    expect(warnings.join()).to.match(/WEIGHTS_NOT_LOADED.*1\.table/);
+    // The copy in between has not run, so the value is still waiting when it is saved.
+    const loaded = await reload(await reload(model));
     expect(loaded.layers[1].activation).to.equal('silu');
     expectClose(loaded.predict(tf.ones([1, 3])), expected);
   });

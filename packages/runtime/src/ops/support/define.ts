@@ -118,14 +118,16 @@ const hasOwnKernels = (): boolean =>
 
 const isFloat = ({ dtype }: Operand): boolean => dtype === 'float32' || dtype === TF_TYPE.float32;
 
+const suits = (x: Operand, isIndices = false): boolean => (isIndices || isFloat(x)) && !x.shape.includes(0);
+
 /** Whether an `own` route would be offered a call on this alone. */
-export const suitOwnKernels = (x: Operand): boolean => hasOwnKernels() && isFloat(x) && !x.shape.includes(0);
+export const suitOwnKernels = (x: Operand): boolean => hasOwnKernels() && suits(x);
 
 function isOfferedToOwn({ indices }: Definition, inputs: tf.NamedTensorMap): boolean {
   if (!hasOwnKernels()) return false;
   for (const name in inputs) {
     const input = inputs[name];
-    if (input && (input.shape.includes(0) || !(isFloat(input) || indices?.includes(name)))) return false;
+    if (input && !suits(input, indices?.includes(name))) return false;
   }
   return true;
 }

@@ -5,6 +5,7 @@ import { randomUniform } from '../../ops/random.js';
 import { toChannelsFirst, toChannelsLast } from './convolution.js';
 import { firstOf, layerClass, viewOf, type Kwargs, type Tensors } from './internals.js';
 import { widen, type Mask } from './masks.js';
+import { forwarders } from '../forwarders.js';
 import { patch, replaceMembers } from '../patch.js';
 
 interface Callable {
@@ -105,7 +106,9 @@ function repairPoolings(): void {
       const mask = name === 'GlobalAveragePooling1D' && (kwargs.mask as Mask);
       const weights = mask && widen(mask.toFloat(), 3);
       // A sample that is all padding gives 0, where Keras gives NaN.
-      const pooled = weights ? steps.mul(weights).sum(1).div(weights.sum(1).maximum(1)) : stock(steps);
+      const pooled = weights
+        ? forwarders.where(weights.toBool(), steps, 0).sum(1).div(weights.sum(1).maximum(1))
+        : stock(steps);
       return layer.keepdims ? pooled.reshape(pooledShape(layer, x.shape) as number[]) : pooled;
     });
     reshape(name, pooledShape);

@@ -40,9 +40,12 @@ function invalid(message: string): never {
 
 const refuseMask = (className: string): never => invalid(`a ${className} is given a tensor as its argument 'mask'`);
 
-/** The tensors in a call's arguments, in order. */
+/** The tensors in a call's arguments, in order. Fulgur's `loadLayersModel` adds each one's exact `name`. */
 function linksIn(value: unknown): Link[] {
-  if (isEntry(value) && value.className === 'KerasTensor') return [value.config.kerasHistory as Link];
+  if (isEntry(value) && value.className === 'KerasTensor') {
+    const [mangled, node, tensor] = value.config.kerasHistory as Link;
+    return [[(value.config.name as string | undefined) ?? mangled, node, tensor, { isMangled: !value.config.name }]];
+  }
   return typeof value === 'object' && value !== null ? Object.values(value).flatMap(linksIn) : [];
 }
 
@@ -60,12 +63,13 @@ function relink(model: Config, keras3: boolean): void {
     exact.set(layer.name!, layer);
     byCamel.set(camel(layer.name!), [...(byCamel.get(camel(layer.name!)) ?? []), layer]);
   }
-  const find = (name: string, isMangled: boolean): Entry => {
-    const found = !isMangled && exact.has(name) ? [exact.get(name)!] : (byCamel.get(name) ?? []);
-    return found.length === 1 ? found[0]! : invalid(`${found.length} layers answer to the name ${name}`);
+  const find = ([name, , , about]: Link): Entry => {
+    const found = !about?.isMangled && exact.has(name) ? [exact.get(name)!] : (byCamel.get(name) ?? []);
+    const remedy = found.length > 1 ? ". Load it with the loadLayersModel of Fulgur's tf" : '';
+    return found.length === 1 ? found[0]! : invalid(`${found.length} layers answer to the name ${name}${remedy}`);
   };
-  const resolve = ([name, node, tensor]: Link, isArgument = false): Link => {
-    const layer = find(name, isArgument);
+  const resolve = (link: Link, isArgument = false): Link => {
+    const [layer, [, node, tensor]] = [find(link), link];
     // tfjs counts a model's own graph as its first call. Keras 3 does only where a Functional gives the outputs.
     const isShifted = keras3 && (isArgument ? MODELS.includes(layer.className) : layer.className === 'Sequential');
     return [layer.name!, node + Number(isShifted), tensor];
@@ -87,7 +91,7 @@ function relink(model: Config, keras3: boolean): void {
     layer.inboundNodes = layer.inboundNodes?.map((node) => {
       if (Array.isArray(node)) return (node.forEach(need), node);
       const { mask, training, ...others } = node.kwargs;
-      const isOwnMask = ([name]: Link) => !makesMasks || find(name, true).className === 'InputLayer';
+      const isOwnMask = (link: Link) => !makesMasks || find(link).className === 'InputLayer';
       if (linksIn(mask).some(isOwnMask)) refuseMask(layer.className);
       const constant = node.args.find((arg) => linksIn(arg).length === 0);
       if (constant !== undefined) refuseOption(layer.className, 'a constant as input', constant);
@@ -112,6 +116,8 @@ function keepOneHalf(config: Config): void {
 
 function convertEntry(entry: Entry, keras3: boolean): unknown {
   const { className, config } = entry;
+  // It differs between the two halves of a Bidirectional.
+  Reflect.deleteProperty(entry, 'sharedObjectId');
   if (className === 'Tuple') return config?.value ?? Reflect.get(entry, 'items');
   if (!isPlainObject(config)) return entry;
   if (className === 'L1' || className === 'L2') return { className: 'L1L2', config: { l1: 0, l2: 0, ...config } };

@@ -32,36 +32,66 @@ function entriesOf(value: object): Iterable<[unknown, unknown]> {
   return isPlainObject(value) ? Object.entries(value) : [];
 }
 
-/** The variables that `model.weights` leaves out. */
-export function heldWeightsOf(model: Layer, trainableOnly = false): { name: string; tensor: tf.Variable }[] {
+/** The variables that `model.weights` leaves out, and the loaded values that still wait for theirs. */
+export function heldWeightsOf(model: Layer, trainableOnly = false): { name: string; tensor: tf.Tensor }[] {
   const listed = new Set(model.weights.map((weight) => weight.read()));
-  return partsOf(model).flatMap(([path, part]) =>
+  const held = partsOf(model).flatMap(([path, part]) =>
     isVariable(part) && !listed.has(part) && (part.trainable || !trainableOnly)
       ? [{ name: BY_PATH + path, tensor: part }]
       : [],
   );
+  return [...held, ...[...(waiting.get(model) ?? [])].map(([name, tensor]) => ({ name, tensor }))];
 }
 
-/** Sets what it can of `values`, and takes that out. A sublayer that is built at its first call gets its share then. */
-function setHeldWeights(model: Layer, values: Map<string, tf.Tensor>, prefix = BY_PATH): void {
-  for (const [path, part] of partsOf(model)) {
-    const name = prefix + path;
-    if (isVariable(part)) {
-      if (values.has(name)) part.assign(values.get(name)!);
-      values.delete(name);
-    } else if (!isBuilt(part)) {
-      const later = new Map(
-        [...values].filter(([key]) => key.startsWith(`${name}.`)).map(([key, value]) => [key, hold(value)]),
-      );
-      if (later.size === 0) continue;
-      for (const key of later.keys()) values.delete(key);
-      setWeightsWhenBuilt(part, () => {
-        const held = [...later.values()];
-        setHeldWeights(part, later, `${name}.`);
-        tf.dispose(held);
-      });
+type Values = Map<string, tf.Tensor>;
+
+/** By model, the loaded values that have no variable yet. They are saved with it. */
+const waiting = new WeakMap<Layer, Values>();
+
+/** Calls `listener` once, when the layer's empty field is given a value. */
+function whenFilled(layer: Layer, field: string, listener: () => void): void {
+  const empty: unknown = Reflect.get(layer, field);
+  const set = (value: unknown): void => {
+    if (value == null) return;
+    Object.defineProperty(layer, field, { value, writable: true, enumerable: true });
+    listener();
+  };
+  Object.defineProperty(layer, field, { get: () => empty, set, configurable: true });
+}
+
+/** Gives the model's waiting values to their variables. The rest wait for a layer to be built, or to fill a field. */
+function placeWaiting(model: Layer, strict: boolean): void {
+  const values = waiting.get(model)!;
+  const drop = (name: string): void => {
+    values.get(name)!.dispose();
+    values.delete(name);
+  };
+  const parts = new Map(partsOf(model).map(([path, part]) => [BY_PATH + path, part]));
+  const again = () => placeWaiting(model, strict);
+  const unplaced: string[] = [];
+  for (const [name, value] of values) {
+    const steps = name.split('.');
+    const depth = steps.findLastIndex((_, index) => parts.has(steps.slice(0, index + 1).join('.')));
+    const [part, field] = [parts.get(steps.slice(0, depth + 1).join('.')), steps[depth + 1]];
+    if (isLayer(part) && field && !isBuilt(part)) setWeightsWhenBuilt(part, again);
+    else if (isLayer(part) && field && Reflect.get(part, field) == null) whenFilled(part, field, again);
+    else {
+      if (isVariable(part) && !field) part.assign(value);
+      else unplaced.push(name.slice(BY_PATH.length));
+      drop(name);
     }
   }
+  if (!strict || unplaced.length === 0) return;
+  warnOnce(
+    'WEIGHTS_NOT_LOADED',
+    `The custom layers of ${model.name} have no place for these weights in its file: ${unplaced.join(', ')}. Make them in the layer's constructor or in build().`,
+  );
+}
+
+function setHeldWeights(model: Layer, values: Values, strict: boolean): void {
+  tf.dispose([...(waiting.get(model)?.values() ?? [])]);
+  waiting.set(model, new Map([...values].map(([name, value]) => [name, hold(value)])));
+  placeWaiting(model, strict);
 }
 
 /** Whether `name` is a weight's name here with more scopes, as Keras's has for models, cells and wrapped layers. */
@@ -109,16 +139,8 @@ export function patchModelWeights(): void {
         const listed = entries.filter(([name]) => !held.has(name));
         const hasCustom = partsOf(this).some(([, part]) => isLayer(part) && !isBuiltIn(part));
         const missing = strict && hasCustom ? heldWeightsOf(this).filter(({ name }) => !held.has(name)) : [];
-        setHeldWeights(this, held);
+        setHeldWeights(this, held, strict);
         stock.call(this, underOwnNames(this, listed), strict);
-        // A layer may make a field only when it runs, or take it from its constructor, and the model works all the same.
-        if (strict && held.size > 0) {
-          const unplaced = [...held.keys()].map((name) => name.slice(BY_PATH.length)).join(', ');
-          warnOnce(
-            'WEIGHTS_NOT_LOADED',
-            `The custom layers of ${this.name} have no place yet for these weights in its file: ${unplaced}. Make them in the layer's constructor or in build().`,
-          );
-        }
         if (missing.length === 0) return;
         const names = missing.map(({ name }) => name.slice(BY_PATH.length)).join(', ');
         warnOnce(

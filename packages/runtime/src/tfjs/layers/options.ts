@@ -3,6 +3,7 @@ import * as tf from '@tensorflow/tfjs';
 import { describeValue, FulgurError } from '../../base/errors.js';
 import { isPlainObject } from '../../engine/containers.js';
 import { isBuiltIn, isLayer, isOneOf, layerClass, type Layer } from './internals.js';
+import { noteOnceIgnored } from './once-ignored.js';
 import { patch } from '../patch.js';
 
 type Options = Record<string, unknown>;
@@ -66,12 +67,15 @@ const REFUSED: Options = {
   virtualBatchSize: null,
 };
 
+const WITHOUT_IT = 'Remove it to get what plain tfjs computes, which ignores it.';
+
 const passesMaskInKeras = isOneOf('LeakyReLU', 'ELU', 'ThresholdedReLU', 'Softmax', 'Rescaling');
 const fieldsOf = (layer: unknown): Options => layer as Options;
 const isSet = (value: unknown, idle: unknown): boolean => value != null && value !== idle;
 
-export function refuseOption(layer: string, option: string, value: unknown): never {
-  throw new FulgurError('UNSUPPORTED_LAYER_OPTION', `${layer} does not support ${option}: ${describeValue(value)}.`);
+export function refuseOption(layer: string, option: string, value: unknown, remedy = ''): never {
+  const message = `${layer} does not support ${option}: ${describeValue(value)}. ${remedy}`;
+  throw new FulgurError('UNSUPPORTED_LAYER_OPTION', message.trimEnd());
 }
 
 /** The added options that this layer uses. */
@@ -87,8 +91,10 @@ function takeOptions(layer: Layer, options: Options): void {
   for (const [name, idle] of Object.entries(ADDED[type] ?? {})) fields[name] = options[name] ?? idle;
   for (const [name, idle] of Object.entries(REFUSED)) {
     if (isSet(options[name], idle) && fields[name] == null && cell[name] == null)
-      refuseOption(type, name, options[name]);
+      refuseOption(type, name, options[name], WITHOUT_IT);
   }
+  const added = addedOptionsOf(layer).map(([name]) => name);
+  noteOnceIgnored(layer, added, options);
   if (passesMaskInKeras(layer)) layer.supportsMasking = true;
   if (type === 'GRU') cell.resetAfter = options.resetAfter ?? false;
   if (type === 'LeakyReLU') fields.alpha = options.negativeSlope ?? fields.alpha;
@@ -100,7 +106,7 @@ function takeOptions(layer: Layer, options: Options): void {
     ).kernelInitializer;
   }
   if (type === 'Bidirectional') {
-    if (options.backwardLayer) refuseOption(type, 'backwardLayer', options.backwardLayer);
+    if (options.backwardLayer) refuseOption(type, 'backwardLayer', options.backwardLayer, WITHOUT_IT);
     for (const half of [fields.forwardLayer, fields.backwardLayer])
       fieldsOf(half).zeroOutputForMask = fields.returnSequences;
   }

@@ -13,6 +13,12 @@ type Config = Record<string, unknown>;
 const dilation = ({ dilationRate }: Config) => (dilationRate as number[]).some((rate) => rate > 1) && 'dilationRate';
 const channelsFirst = ({ dataFormat }: Config) => dataFormat === 'channelsFirst' && 'channelsFirst';
 
+/** A layer inside a wrapper has no node to tell its rank. */
+function innerAxis({ axis, inboundNodes }: Config): string | false {
+  const [node] = inboundNodes as Layer['inboundNodes'];
+  return axis !== -1 && axis !== (node?.inputTensors[0]?.rank ?? 0) - 1 && 'axis';
+}
+
 /** By class, what plain tfjs gets wrong about a layer with these fields. */
 const REPAIRED: Record<string, ((fields: Config) => string | false) | undefined> = {
   Conv1D: (fields) => (fields.padding === 'causal' ? 'causal padding' : channelsFirst(fields)),
@@ -21,6 +27,9 @@ const REPAIRED: Record<string, ((fields: Config) => string | false) | undefined>
   Conv2DTranspose: dilation,
   Conv3DTranspose: dilation,
   Concatenate: ({ axis }) => (axis as number) < -1 && 'negative axis',
+  Softmax: innerAxis,
+  BatchNormalization: innerAxis,
+  CategoryEncoding: () => 'input shape',
   AlphaDropout: () => 'formula in training',
   CenterCrop: () => 'formula',
   Resizing: () => 'formula',
@@ -34,6 +43,8 @@ const handsMaskOnInTfjs = isOneOf(
   'Activation',
   'Dropout',
   'ReLU',
+  'LeakyReLU',
+  'ELU',
   'PReLU',
   'BatchNormalization',
   'LayerNormalization',

@@ -1,11 +1,13 @@
 // Repairs to tfjs's recurrent layers: their outputs at masked steps, and the dropout masks and states that they keep.
 import * as tf from '@tensorflow/tfjs';
 import { hasFailed } from '../../backend/buffers.js';
+import { sameShape } from '../../base/shapes.js';
 import { isTensor } from '../../engine/containers.js';
 import { scoped } from '../../engine/ownership.js';
 import { firstOf, layerClass, type Kwargs, type Layer, type Tensors } from './internals.js';
 import { widen } from './masks.js';
 import { callAsTwoKernels } from './fused-recurrent.js';
+import { forwarders } from '../forwarders.js';
 import { patch } from '../patch.js';
 
 export type Cell = Layer & { cells?: Cell[]; dropoutMask?: Tensors | null; recurrentDropoutMask?: Tensors | null };
@@ -41,13 +43,20 @@ function withMaskedSteps(
   layer: Recurrent,
   inputs: Tensors,
   kwargs: Kwargs,
-  call: (kwargs: Kwargs) => Tensors,
+  call: (inputs: Tensors, kwargs: Kwargs) => Tensors,
 ): Tensors {
   const mask = kwargs?.mask;
-  if (!isTensor(mask)) return call(kwargs);
+  if (!isTensor(mask)) return call(inputs, kwargs);
   return scoped(() => {
-    const { rank } = firstOf(inputs);
-    const result = call(rank > 3 ? { ...kwargs, mask: widen(mask, rank) } : kwargs);
+    const x = firstOf(inputs);
+    const { rank } = x;
+    // tfjs multiplies by the mask, which lets the NaN of a masked step through.
+    const fits = sameShape(mask.shape, x.shape.slice(0, 2));
+    const clean = fits ? forwarders.where(widen(mask.toBool(), rank), x, tf.zerosLike(x)) : x;
+    const result = call(
+      Array.isArray(inputs) ? inputs.with(0, clean) : clean,
+      rank > 3 ? { ...kwargs, mask: widen(mask, rank) } : kwargs,
+    );
     const { zeroOutputForMask, stateful, goBackwards, returnSequences } = layer;
     if (!zeroOutputForMask && !stateful && !kwargs.initialState) return result;
     const taken = (goBackwards ? mask.reverse(1) : mask).toBool().toFloat();
@@ -74,7 +83,7 @@ export function patchRecurrent(): void {
             this,
             inputs,
             kwargs,
-            (given) => callAsTwoKernels(this, inputs, given) ?? stock.call(this, inputs, given),
+            (...given) => callAsTwoKernels(this, ...given) ?? stock.call(this, ...given),
           ),
         );
       },

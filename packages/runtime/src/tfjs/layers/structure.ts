@@ -1,6 +1,7 @@
 // What a layer contains, and when it is built.
 import * as tf from '@tensorflow/tfjs';
 import { internalsOf, isModel, layerClass, type Layer } from './internals.js';
+import { explainingOnceIgnored } from './once-ignored.js';
 
 const BOOKKEEPING = new Set([
   '_addedWeightNames',
@@ -47,6 +48,6 @@ export function setWeightsWhenBuilt(layer: Layer, setWeights: () => void): void 
     prototype.build.call(layer, inputShape);
     Reflect.deleteProperty(layer, 'build');
     layer.built = true;
-    setWeights();
+    explainingOnceIgnored(() => [['', layer], ...layerFields(layer)], setWeights);
   };
 }
