@@ -15,7 +15,7 @@ export {
 } from '@fulgur/runtime';
 
 // Tensors and their owners
-export { decodeValue, encodeValue } from '@fulgur/core';
+export { decodeValue, encodeValue, openSafetensors, type StoredTensor } from '@fulgur/core';
 export {
   HostTensor,
   isPlainObject,

@@ -11,7 +11,7 @@ const WIDEST_COLUMN = 100;
 
 const KNOWN_KEYS = new Set(
   `epoch globalStep savedAt stateDict hyperParameters datamoduleHyperParameters optimizerStates lrSchedulers callbacks plugins
-  datamodule loggers initialRandomState ranks kernels`.split(/\s+/),
+  datamodule loggers initialRandomState randomStateAfterSetup ranks kernels frozenWeights`.split(/\s+/),
 );
 
 /** Control characters could move the cursor or forge a line, and format characters could reorder one. */
@@ -69,6 +69,7 @@ export async function summariseCheckpoint(path: string): Promise<string> {
   });
   const { epoch, globalStep, savedAt, stateDict, optimizerStates } = checkpoint;
   const ranks = entriesOf(checkpoint.ranks).length;
+  const leftOut = entriesOf(checkpoint.frozenWeights).length;
   const resumable = ranks > 0 && entriesOf(optimizerStates).length > 0;
   const saved = typeof savedAt === 'number' ? new Date(savedAt) : savedAt;
   const others = Object.entries(checkpoint).filter(([name]) => !KNOWN_KEYS.has(name));
@@ -78,6 +79,7 @@ export async function summariseCheckpoint(path: string): Promise<string> {
       ['Resumable', resumable ? `yes, saved by ${ranks} ${ranks === 1 ? 'process' : 'processes'}` : 'no'],
       ...(typeof checkpoint.kernels === 'string' ? [['Kernels', checkpoint.kernels]] : []),
       ['Weights', totalOf(stateDict)],
+      ...(leftOut > 0 ? [['Left out', `${count(leftOut)} frozen weights`]] : []),
       ['In all', totalOf(checkpoint)],
     ]),
     section('Hyperparameters', rowsOf(checkpoint.hyperParameters)),

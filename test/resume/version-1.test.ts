@@ -11,7 +11,13 @@ const ckptPath = fileURLToPath(new URL('fixtures/version-1.ckpt', import.meta.ur
 /** How the run that wrote the file ended. */
 const recorded = JSON.parse(readFileSync(new URL('fixtures/version-1.json', import.meta.url), 'utf8'));
 
-const OPTIONAL = ['/ranks/0/progress/samplesDone', '/ranks/0/progress/dataLength', '/ranks/0/progress/schedulesFit/0'];
+const OPTIONAL = [
+  '/kernels',
+  ...[0, 1, 2, 3].map((word) => `/randomStateAfterSetup/${word}`),
+  '/ranks/0/progress/samplesDone',
+  '/ranks/0/progress/dataLength',
+  '/ranks/0/progress/schedulesFit/0',
+];
 
 function keysIn(value, path = '') {
   if (typeof value !== 'object' || value === null || value instanceof ArrayOutline) return [path];
@@ -33,6 +39,6 @@ describe('a version 1 checkpoint of a Trainer', () => {
     const saveTo = join(scratch.path, 'new.ckpt');
     await runVersion1(scratch.path, { saveTo });
     const keysOf = async (path) => keysIn((await readCheckpointOutline(path)).checkpoint);
-    expect(await keysOf(saveTo)).to.have.members([...(await keysOf(ckptPath)), '/kernels', ...OPTIONAL]);
+    expect(await keysOf(saveTo)).to.have.members([...(await keysOf(ckptPath)), ...OPTIONAL]);
   });
 });

@@ -48,6 +48,11 @@ export class LightningModule<Batch = unknown> extends Module {
   automaticOptimization = true;
   /** Whether a checkpoint that the Trainer loads must have exactly this module's weights. */
   strictLoading = true;
+  /**
+   * Set it to false to leave out of checkpoints the frozen weights that the constructor or `configureModel` reads
+   * from safetensors files. Loading such a checkpoint checks that the module has the same ones.
+   */
+  saveFrozenWeights = true;
   /** What `saveHyperparameters` was given. To type it, add `declare hparams: YourOptions` to the subclass. */
   hparams: Hyperparameters = {};
   #logsHyperparameters = true;

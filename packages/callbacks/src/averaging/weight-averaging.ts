@@ -144,10 +144,15 @@ export class WeightAveraging extends Callback {
   }
 
   #update(module: LightningModule): void {
+    const parameters = new Set(module.parameters());
     const blend = ([name, variable]: [string, tf.Variable], averages: boolean): void =>
       noGrad(() => {
         const averaged = averages && variable.dtype === 'float32' ? this.#average.get(name) : undefined;
-        this.#average.set(name, averaged ? this.#avgFn(averaged, variable, this.#numAveraged) : variable);
+        // A weight that has been frozen all along is its own average. Blending would copy it, and might round it.
+        const isFrozen = !variable.trainable && parameters.has(variable);
+        if (!averaged || (isFrozen && averaged.dataId === variable.dataId)) return this.#average.set(name, variable);
+        const next = this.#avgFn(averaged, variable, this.#numAveraged);
+        this.#average.set(name, isFrozen ? averaged.where(averaged.equal(variable), next) : next);
       });
     for (const parameter of module.namedParameters()) blend(parameter, true);
     for (const buffer of module.namedBuffers()) blend(buffer, this.#useBuffers);

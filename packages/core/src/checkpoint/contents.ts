@@ -4,17 +4,19 @@ import {
   layerNamesOf,
   noteLayerNames,
   warnOfOldWeights,
-  type Module,
   type LayerNames,
   type OptimizerStateDict,
   type SchedulerStateDict,
   type StateDict,
 } from '@fulgur/nn';
 import { FulgurError, isPlainObject, letGo, tensorsIn, warnOnce, type RandomState } from '@fulgur/runtime';
+import { noteTrained } from '../configure-model.js';
 import { findMethod } from '../hooks/methods.js';
 import { savedHyperparameters } from '../hyperparameters.js';
+import type { LightningModule } from '../lightning-module.js';
 import type { Subscriber } from '../subscriber.js';
 import type { TrainerContext } from '../trainer/context.js';
+import { withFrozenWeights, type FrozenWeights } from './frozen-weights.js';
 import type { Checkpoint } from './io/checkpoint-io.js';
 import { describeKernels, warnOfOtherKernels } from './kernels.js';
 import type { LogPosition } from './log-positions.js';
@@ -29,6 +31,8 @@ export interface ModelCheckpointContents extends Checkpoint {
   /** Absent from older checkpoints. */
   kernels?: string;
   stateDict: StateDict;
+  /** The weights that `stateDict` leaves out, if any. */
+  frozenWeights?: FrozenWeights;
   /** Absent from older checkpoints, and if the user named no layer. */
   layerNames?: LayerNames;
   hyperParameters: Record<string, unknown>;
@@ -46,6 +50,8 @@ export interface FullCheckpointContents extends ModelCheckpointContents {
   loggers: { type: string; state: Record<string, unknown>; position?: LogPosition | undefined }[];
   /** The process's random state when the first `fit` began. A resumed run's `setup` starts from it again. */
   initialRandomState: RandomState | undefined;
+  /** The same once `configureModel` was over, which draws less if the model is built. Absent from older checkpoints. */
+  randomStateAfterSetup?: RandomState | undefined;
   ranks: LoopState[];
 }
 
@@ -95,6 +101,7 @@ export function buildCheckpoint(context: TrainerContext, weightsOnly: boolean): 
         }))
       : [],
     initialRandomState: context.randomStateAtStart,
+    randomStateAfterSetup: context.randomStateAfterSetup,
     ranks: strategy.allGather(point.loop),
   } satisfies FullCheckpointContents;
 }
@@ -141,10 +148,11 @@ export function restoreBeforeSetup(
 /** The rest of a checkpoint lives until the run ends, but weights and optimizer state are too large to hold twice. */
 const freeEarly = (tensors: unknown): void => tensorsIn(tensors).forEach(letGo);
 
-export function loadWeights(module: Module, checkpoint: ModelCheckpointContents, strict: boolean): void {
+export function loadWeights(module: LightningModule, checkpoint: ModelCheckpointContents, strict: boolean): void {
   // Only the first release's checkpoints do not name their kernels.
   if (checkpoint.kernels === undefined) warnOfOldWeights(module);
-  module.loadStateDict(checkpoint.stateDict, { strict });
+  module.loadStateDict(withFrozenWeights(module, checkpoint, strict), { strict });
+  noteTrained(module);
 }
 
 export function restoreModel({ module, datamodule }: TrainerContext, checkpoint: ModelCheckpointContents): void {

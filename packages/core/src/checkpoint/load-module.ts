@@ -1,4 +1,5 @@
 import { TensorOwner } from '@fulgur/runtime';
+import { configureModel } from '../configure-model.js';
 import { findMethod } from '../hooks/methods.js';
 import { isPlainData } from '../hyperparameters.js';
 import type { LightningModule } from '../lightning-module.js';
@@ -24,7 +25,7 @@ export async function loadModule<Model extends LightningModule, Options>(
     const checkpoint = asModelCheckpoint(await owner.run(() => checkpointIO.loadCheckpoint(path)), path);
     const module = new ModelClass({ ...checkpoint.hyperParameters, ...overrides } as Options);
     try {
-      await findMethod(module, 'configureModel')?.();
+      await configureModel(module, () => findMethod(module, 'configureModel')?.(), true);
       await findMethod(module, 'onLoadCheckpoint')?.(checkpoint);
       loadWeights(module, checkpoint, strict ?? module.strictLoading);
     } catch (error) {

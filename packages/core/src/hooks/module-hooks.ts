@@ -28,7 +28,7 @@ export interface ModuleHooks<Batch = unknown> {
   prepareData(): Awaitable;
   /** In every process, before data, optimizers and checkpoints are touched. */
   setup(stage: Stage): Awaitable;
-  /** After `setup`: the last moment to create layers. */
+  /** After `setup` in every run, and in `loadFromCheckpoint`: build the model here, unless it is built already. */
   configureModel(): Awaitable;
   /** After every run, however it ended. */
   teardown(stage: Stage): Awaitable;

@@ -1,6 +1,6 @@
 // The lifecycle of `fit`. It asks the bookkeeper what is due and tells it what is done, so it can start anywhere.
-import type { FedBatch } from '@fulgur/nn';
-import { isPromiseLike, TensorOwner } from '@fulgur/runtime';
+import type { FedBatch, Module } from '@fulgur/nn';
+import { isPromiseLike, TensorOwner, warnOnce } from '@fulgur/runtime';
 import type { TrainerContext } from '../trainer/context.js';
 import { batchTransfer } from './batch-scope.js';
 import { EvaluationLoop } from './evaluation-loop.js';
@@ -15,6 +15,19 @@ async function withOwner(run: (owner: TensorOwner) => Promise<void>): Promise<vo
   } finally {
     owner.release();
   }
+}
+
+/** `fit` keeps the modes that it finds, and a pretrained model arrives in evaluation mode. */
+function warnOfEvalMode(module: Module): void {
+  const inEval = module.namedModules().filter(([, { training }]) => !training);
+  if (inEval.length === 0) return;
+  const [name] = inEval[0]!;
+  warnOnce(
+    'MODULES_IN_EVAL_MODE',
+    `Training starts with ${inEval.length} of ${module.constructor.name}'s modules in evaluation mode, ` +
+      `${name ? `from '${name}' on` : 'itself included'}, so their dropout is off and their batch norm keeps its ` +
+      'statistics. Unless that is meant, call train() on them once they are built.',
+  );
 }
 
 export class FitLoop {
@@ -34,6 +47,7 @@ export class FitLoop {
     const reason = books.reasonNotToTrain();
     if (reason) return this.#context.notify(`Nothing to train: ${reason}.`);
     checkSchedules(this.#context);
+    warnOfEvalMode(this.#context.module);
     state.stage = 'train';
     books.startClock();
     await bus.raise('onTrainStart');

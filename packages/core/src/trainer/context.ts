@@ -64,6 +64,7 @@ export class TrainerContext {
   /** Whether the run is a `fit` that has its optimizers and has restored all of its checkpoint. */
   isResumable = false;
   randomStateAtStart: RandomState | undefined;
+  randomStateAfterSetup: RandomState | undefined;
   batchIndices: readonly number[] | undefined;
 
   readonly #ownCallbacks: readonly Callback[];

@@ -11,6 +11,7 @@ import {
 } from '../checkpoint/contents.js';
 import type { Checkpoint } from '../checkpoint/io/checkpoint-io.js';
 import { keepingWeightsOnFailure } from '../checkpoint/roll-back.js';
+import { noteTrained } from '../configure-model.js';
 import type { EvalDataloaders, LightningDataModule } from '../data-module.js';
 import { findMethod } from '../hooks/methods.js';
 import { savedHyperparameters } from '../hyperparameters.js';
@@ -19,6 +20,7 @@ import { checkSource } from '../loops/feeds.js';
 import { loadFitData } from '../loops/fit-data.js';
 import { FitLoop } from '../loops/fit-loop.js';
 import { checkStep } from '../loops/step-methods.js';
+import { isTrial } from './attachment.js';
 import type { TrainerContext } from './context.js';
 import { checkRunOptions, remarkOnOneBatch, runStage, setUp } from './run.js';
 
@@ -82,6 +84,12 @@ async function prepare(context: TrainerContext, checkpoint: FullCheckpointConten
   await context.logs.queue.flush();
 
   await setUp(context, 'fit');
+  // A random split in a loader method must not depend on whether an earlier run had built the model. Under DDP the
+  // state is rank 0's, so the others take it only if they were in step with that rank.
+  const [saved, own] = [checkpoint?.randomStateAfterSetup, getRandomState()];
+  const first = strategy.broadcast(own);
+  if (saved && own.join() === first.join()) setRandomState(saved);
+  context.randomStateAfterSetup = getRandomState();
   progress.seed = strategy.broadcast(currentStream().nextUint32());
   module.zeroGrad();
   await keepingWeightsOnFailure(checkpoint && module, async () => {
@@ -113,6 +121,7 @@ async function fitBody(context: TrainerContext, loaded: Checkpoint | undefined):
     throw error;
   }
   context.isResumable = true;
+  if (!isTrial(context.trainer)) noteTrained(context.module);
   await new FitLoop(context).run();
   context.state.stage = undefined;
   await bus.raise('onFitEnd');

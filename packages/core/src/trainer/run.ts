@@ -15,8 +15,10 @@ import {
 } from '@fulgur/runtime';
 import { buildCheckpoint, type FullCheckpointContents } from '../checkpoint/contents.js';
 import { findCheckpoint, interruptedPath } from '../checkpoint/find-checkpoint.js';
+import { leaveOutFrozenWeights } from '../checkpoint/frozen-weights.js';
 import type { Checkpoint } from '../checkpoint/io/checkpoint-io.js';
 import { nameClaimsOf } from '../checkpoint/name-claims.js';
+import { configureModel } from '../configure-model.js';
 import { LightningDataModule } from '../data-module.js';
 import type { Stage } from '../hooks/module-hooks.js';
 import { LightningModule } from '../lightning-module.js';
@@ -95,7 +97,9 @@ export async function saveCheckpoint(context: TrainerContext, path: string, weig
       const { loggers = [] } = checkpoint as Partial<FullCheckpointContents>;
       await Promise.all(loggers.map(async (saved) => (saved.state = await Promise.resolve(saved.state))));
       await bus.raise('onSaveCheckpoint', checkpoint);
-      if (strategy.isGlobalZero) await strategy.checkpointIO.saveCheckpoint(checkpoint, path);
+      if (!strategy.isGlobalZero) return;
+      leaveOutFrozenWeights(context.module, checkpoint);
+      await strategy.checkpointIO.saveCheckpoint(checkpoint, path);
     });
   } finally {
     owner.release();
@@ -222,12 +226,12 @@ export async function runStage<Result>(context: TrainerContext, run: Run<Result>
 }
 
 /** Raises the hooks that come before a checkpoint is applied. */
-export async function setUp({ bus, strategy }: TrainerContext, stage: Stage): Promise<void> {
+export async function setUp({ bus, strategy, module, ckptPath }: TrainerContext, stage: Stage): Promise<void> {
   // It runs on some ranks only, and may find its work done when a run resumes. Neither may change what `setup` draws.
   const ownStream = new RandomStream(...getRandomState(), 'prepareData');
   if (strategy.localRank === 0) await ownStream.run(() => bus.raise('prepareData'));
   strategy.barrier();
   if (strategy.worldSize > 1) setRandomState(strategy.broadcast(getRandomState()));
   await bus.raise('setup', stage);
-  await bus.raise('configureModel');
+  await configureModel(module, () => bus.raise('configureModel'), ckptPath !== undefined);
 }

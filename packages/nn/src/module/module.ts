@@ -13,7 +13,7 @@ import type { Named } from './fields.js';
 import { setMode } from './modes.js';
 import { isModule, register, stateOf } from './registry.js';
 import { load, snapshot, type IncompatibleKeys, type LoadStateDictOptions, type StateDict } from './state-dict.js';
-import { membersOf, treeOf } from './tree.js';
+import { everyNameOf, membersOf, treeOf } from './tree.js';
 
 const values = <T>(entries: Named<T>[]): T[] => entries.map(([, value]) => value);
 
@@ -62,9 +62,16 @@ export class Module {
     return values(this.namedParameters());
   }
 
-  /** Every parameter with its name: the field path, layer position and weight name, as in `encoder.0.kernel`. */
-  namedParameters(): [name: string, parameter: tf.Variable][] {
-    return treeOf(this).variables.filter(([, variable]) => !isBuffer(variable));
+  /**
+   * Every parameter with its name: the field path, layer position and weight name, as in `encoder.0.kernel`.
+   * A shared one has its first name, or with `removeDuplicate: false` each of them.
+   */
+  namedParameters(options: { removeDuplicate?: boolean } = {}): [name: string, parameter: tf.Variable][] {
+    checkOptions('namedParameters', options, { removeDuplicate: rules.boolean });
+    const { variables } = treeOf(this);
+    return (options.removeDuplicate === false ? everyNameOf(this) : variables).filter(
+      ([, variable]) => !isBuffer(variable),
+    );
   }
 
   /** The variables that were made non-trainable, such as batch norm's moving statistics. */
@@ -126,7 +133,7 @@ export class Module {
 
   /**
    * Copies values into the parameters and buffers, or on a mismatch throws and changes nothing. A layer that is not
-   * built yet gets its values when it is.
+   * built yet gets its values when it is. A tied weight may come under any of its names.
    */
   loadStateDict(stateDict: StateDict, options: LoadStateDictOptions = {}): IncompatibleKeys {
     checkOptions('loadStateDict', options, { strict: rules.boolean });

@@ -15,7 +15,7 @@ import {
 } from '@fulgur/runtime';
 import type { Holder, Named } from './fields.js';
 import { layerNamesIn, movedLayers, noteLayerNames } from './layer-names.js';
-import { joinPath, treeOf, type Tree } from './tree.js';
+import { everyNameOf, joinPath, treeOf, type Tree } from './tree.js';
 
 /** A module's parameters and buffers by name. */
 export type StateDict = Record<string, tf.Tensor>;
@@ -95,11 +95,37 @@ function loadWhenBuilt(layer: tf.layers.Layer, path: string, values: Named<tf.Te
   });
 }
 
-/** Checks all of `dict` and then loads it. Its keys start with `prefix`. */
-export function load(root: Holder, dict: StateDict, strict: boolean, prefix = ''): IncompatibleKeys {
-  checkValue('loadStateDict', 'the state dict', dict, RECORD);
+const isEqual = (a: tf.Tensor, b: tf.Tensor): boolean =>
+  a.dataId === b.dataId ||
+  (tf.util.arraysEqual(a.shape, b.shape) &&
+    noGrad(() => a.equal(b).logicalOr(a.isNaN().logicalAnd(b.isNaN())).all().arraySync() === 1));
+
+/** `dict` with each tied weight under its first name alone. A second name stays if its values are others. */
+function underFirstNames(
+  root: Holder,
+  dict: StateDict,
+  variables: Map<string, tf.Variable>,
+  prefix: string,
+): StateDict {
+  if (Object.keys(dict).every((key) => variables.has(key))) return dict;
+  const firstNames = new Map([...variables].map(([name, variable]) => [variable, name]));
+  const entries = new Map(Object.entries(dict));
+  for (const [name, variable] of everyNameOf(root, prefix)) {
+    const [value, first] = [entries.get(name), firstNames.get(variable)!];
+    if (variables.has(name) || !isTensor(value)) continue;
+    const kept = entries.get(first) ?? value;
+    entries.set(first, kept);
+    if (isTensor(kept) && isEqual(kept, value)) entries.delete(name);
+  }
+  return Object.fromEntries(entries);
+}
+
+/** Checks all of `given` and then loads it. Its keys start with `prefix`. */
+export function load(root: Holder, given: StateDict, strict: boolean, prefix = ''): IncompatibleKeys {
+  checkValue('loadStateDict', 'the state dict', given, RECORD);
   const tree = treeOf(root);
   const variables = new Map([...variablesByName(tree)].map(([name, variable]) => [joinPath(prefix, name), variable]));
+  const dict = underFirstNames(root, given, variables, prefix);
   const unbuilt = tree.holders.flatMap(([path, holder]) =>
     isLayer(holder) && !isBuilt(holder)
       ? { path: joinPath(prefix, path), layer: holder, values: [] as Named<tf.Tensor>[] }

@@ -59,6 +59,15 @@ export function treeOf(root: Holder, { build = true } = {}): Tree {
   return tree;
 }
 
+/** Every variable under every path to it, so a tied one several times. */
+export function everyNameOf(holder: Holder, path = '', above: readonly Holder[] = []): Named<tf.Variable>[] {
+  const open: Member[] = [...above, holder];
+  return membersOf(holder).flatMap(([name, member]): Named<tf.Variable>[] => {
+    if (isVariable(member)) return [[joinPath(path, name), member]];
+    return open.includes(member) ? [] : everyNameOf(member, joinPath(path, name), [...above, holder]);
+  });
+}
+
 /** The variables that exist so far, with nothing built to find them. */
 export const builtVariables = (root: Holder): tf.Variable[] =>
   treeOf(root, { build: false }).variables.map(([, variable]) => variable);

@@ -7,6 +7,19 @@ const contents = (dict) => Object.entries(dict).map(([name, tensor]) => [name, v
 describe('Module state dicts', () => {
   isolateEachTest();
 
+  it('takes a tied weight under any of its names, and refuses two values for it', () => {
+    const part = moduleOf({ weight: tf.variable(tf.zeros([2])) });
+    const net = moduleOf({ first: part, second: part, head: moduleOf({ weight: part.weight }) });
+    const names = ['first.weight', 'second.weight', 'head.weight'];
+    expect(net.namedParameters({ removeDuplicate: false }).map(([name]) => name)).to.eql(names);
+    [...names.map((name) => [name]), names].forEach((given, index) => {
+      net.loadStateDict(Object.fromEntries(given.map((name) => [name, tf.tensor([index, NaN])])));
+      expect(contents(net.stateDict())).to.eql([['first.weight', [index, NaN]]]);
+    });
+    const untied = { 'first.weight': tf.ones([2]), 'head.weight': tf.zeros([2]) };
+    expect(() => net.loadStateDict(untied)).to.throw(/Unexpected: head\.weight/);
+  });
+
   it('carries parameters and buffers to another build, as a snapshot', () => {
     const build = () => Module.from(stack(dense({ units: 2, inputShape: [2] }), batchNormalization()));
     const [source, target] = [build(), build().freeze()];

@@ -7,7 +7,7 @@ import {
   isPlainObject,
   isTensor,
   rules,
-  scoped,
+  TensorOwner,
   tf,
 } from '@fulgur/runtime';
 import { checkEntries, encodeHeader, type Dtype, type Entry, type Header } from './layout.js';
@@ -69,6 +69,49 @@ const CONVERSIONS: Record<Dtype, Convert> = {
 const dtypeOf = ({ dtype }: Entry): tf.DataType =>
   dtype === 'BOOL' ? 'bool' : /^B?F/.test(dtype) ? 'float32' : 'int32';
 
+/** One tensor of an open safetensors file. */
+export interface StoredTensor {
+  readonly name: string;
+  readonly shape: readonly number[];
+  /** Reads and converts it, as {@link loadSafetensors} does. */
+  read(): Promise<tf.Tensor>;
+}
+
+const buffersRead = new WeakSet<object>();
+
+/** Whether the tensor has the very values that a safetensors file gave it. */
+export const isFromFile = ({ dataId }: tf.Tensor): boolean => buffersRead.has(dataId);
+
+async function readTensor(file: SourceFile, header: Header, entry: Entry): Promise<tf.Tensor> {
+  checkLimits(`load '${entry.name}' from ${file.label}`, { 'axes in one tensor': entry.shape.length }, SUSPECT);
+  const refuse: Refuse = (value, dtype) => {
+    throw new FulgurError(
+      'CHECKPOINT_UNSUPPORTED_VALUE',
+      `Cannot load ${file.label}: the ${entry.dtype} tensor '${entry.name}' holds ${value}, which does not fit ` +
+        `in ${dtype}, the widest such type in tfjs. Save the file without that tensor, or rescale it.`,
+    );
+  };
+  const { buffer } = await file.read(new Uint8Array(entry.byteLength), header.bytes.length + entry.offset);
+  const tensor = tf.tensor(CONVERSIONS[entry.dtype](buffer, refuse), entry.shape, dtypeOf(entry));
+  buffersRead.add(tensor.dataId);
+  return tensor;
+}
+
+/** Lists the tensors of a safetensors file, for `use` to read those it wants one at a time. The file is open meanwhile. */
+export function openSafetensors<T>(
+  path: string,
+  use: (tensors: StoredTensor[], metadata: Readonly<Record<string, unknown>>) => Promise<T>,
+): Promise<T> {
+  return SourceFile.with(path, (file, header, size) => {
+    const stored = checkEntries(file.label, header, size).map((entry) => ({
+      name: entry.name,
+      shape: entry.shape,
+      read: () => readTensor(file, header, entry),
+    }));
+    return use(stored, header.metadata);
+  });
+}
+
 /** `save_model` stores a shared tensor once, and notes each of its other names in the metadata. */
 function tiedTo(stored: ReadonlyMap<string, tf.Tensor>, metadata: Header['metadata']): [string, tf.Tensor][] {
   return Object.entries(metadata).flatMap(([name, kept]) => {
@@ -83,28 +126,18 @@ function tiedTo(stored: ReadonlyMap<string, tf.Tensor>, metadata: Header['metada
  * A tied weight that `save_model` stored once comes back under each of its names.
  */
 export async function loadSafetensors(path: string): Promise<Record<string, tf.Tensor>> {
-  const { arrays, metadata } = await SourceFile.with(path, async (file, header, size) => {
-    const converted: [Entry, tf.TypedArray][] = [];
-    for (const entry of checkEntries(file.label, header, size)) {
-      checkLimits(`load '${entry.name}' from ${file.label}`, { 'axes in one tensor': entry.shape.length }, SUSPECT);
-      const refuse: Refuse = (value, dtype) => {
-        throw new FulgurError(
-          'CHECKPOINT_UNSUPPORTED_VALUE',
-          `Cannot load ${file.label}: the ${entry.dtype} tensor '${entry.name}' holds ${value}, which does not fit ` +
-            `in ${dtype}, the widest such type in tfjs. Save the file without that tensor, or rescale it.`,
-        );
-      };
-      const { buffer } = await file.read(new Uint8Array(entry.byteLength), header.bytes.length + entry.offset);
-      converted.push([entry, CONVERSIONS[entry.dtype](buffer, refuse)]);
-    }
-    return { arrays: converted, metadata: header.metadata };
-  });
-  return scoped(() => {
-    const stored = new Map(
-      arrays.map(([entry, values]) => [entry.name, tf.tensor(values, entry.shape, dtypeOf(entry))]),
-    );
-    return Object.fromEntries([...stored, ...tiedTo(stored, metadata)]);
-  });
+  const owner = new TensorOwner();
+  let tensors: Record<string, tf.Tensor> | undefined;
+  const readAll = async (stored: StoredTensor[], metadata: Header['metadata']) => {
+    const byName = new Map<string, tf.Tensor>();
+    for (const tensor of stored) byName.set(tensor.name, await tensor.read());
+    return Object.fromEntries([...byName, ...tiedTo(byName, metadata)]);
+  };
+  try {
+    return (tensors = await owner.run(() => openSafetensors(path, readAll)));
+  } finally {
+    owner.release(tensors);
+  }
 }
 
 /** The options of {@link saveSafetensors}. */
