@@ -7,7 +7,8 @@ export type Fill = (shape: number[]) => tf.Tensor;
 
 const SHAPE = rules.arrayOf(rules.integerFrom(0));
 const fills = new WeakMap<tf.Variable, Fill>();
-let isSkipping = false;
+/** While `skipInit` runs, the parameters that it has made. */
+let skipped: tf.Variable[] | undefined;
 
 function filled(owner: string, shape: number[], fill: Fill): tf.Tensor {
   const values = fill([...shape]);
@@ -24,8 +25,9 @@ function filled(owner: string, shape: number[], fill: Fill): tf.Tensor {
 export function parameter(shape: readonly number[], fill: Fill = tf.zeros): tf.Variable {
   checkValue('nn.parameter', 'the shape', shape, SHAPE);
   checkValue('nn.parameter', 'fill', fill, rules.function);
-  const variable = noGrad(() => tf.variable(filled('nn.parameter', [...shape], isSkipping ? tf.zeros : fill)));
+  const variable = noGrad(() => tf.variable(filled('nn.parameter', [...shape], skipped ? tf.zeros : fill)));
   fills.set(variable, fill);
+  skipped?.push(variable);
   return variable;
 }
 
@@ -39,12 +41,15 @@ export function buffer(shape: readonly number[], fill: Fill = tf.zeros): tf.Vari
 /** Runs `build` with every new {@link parameter} left at zero, which is quicker when weights are about to be loaded. */
 export function skipInit<T>(build: () => T): T {
   checkValue('nn.skipInit', 'the argument', build, rules.function);
-  const outer = isSkipping;
-  isSkipping = true;
+  const [outer, made] = [skipped, [] as tf.Variable[]];
+  skipped = made;
   try {
     return refusePromise('nn.skipInit', build());
+  } catch (error) {
+    tf.dispose(made);
+    throw error;
   } finally {
-    isSkipping = outer;
+    skipped = outer;
   }
 }
 

@@ -1,1 +1,0 @@
-export { HUB_RULES, openRepository, type HubOptions, type Repository } from './repository.js';

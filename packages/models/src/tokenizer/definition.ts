@@ -1,0 +1,112 @@
+// Gives the contents of a `tokenizer.json`: the model's own, or one made from its older vocabulary files.
+import { readFile } from 'node:fs/promises';
+import { FulgurError } from '@fulgur/runtime';
+import type { Repository } from '../hub/repository.js';
+import type { TokenizerSettings } from './settings.js';
+
+type Part = { type: string } & Record<string, unknown>;
+
+export interface Definition {
+  added_tokens?: ({ id: number; content: string; special: boolean } & Record<string, unknown>)[];
+  normalizer?: Part | null;
+  pre_tokenizer?: Part | null;
+  post_processor?: Part | null;
+  decoder?: Part | null;
+  model: { vocab: Record<string, number> | [string, number][] } & Record<string, unknown>;
+}
+
+async function linesOf(path: string): Promise<string[]> {
+  const lines = new TextDecoder().decode(await readFile(path)).split(/\r?\n/);
+  return lines.at(-1) === '' ? lines.slice(0, -1) : lines;
+}
+
+const bertNormalizer = ({ config }: TokenizerSettings): Part => ({
+  type: 'BertNormalizer',
+  clean_text: true,
+  handle_chinese_chars: config.tokenize_chinese_chars ?? true,
+  strip_accents: config.strip_accents ?? null,
+  lowercase: config.do_lower_case ?? true,
+});
+
+function wordPiece(lines: string[], settings: TokenizerSettings): Definition {
+  const { unk_token, cls_token, sep_token } = settings.tokens;
+  const vocab = Object.fromEntries(lines.map((token, id) => [token, id]));
+  return {
+    normalizer: bertNormalizer(settings),
+    pre_tokenizer: { type: 'BertPreTokenizer' },
+    post_processor: {
+      type: 'BertProcessing',
+      sep: [sep_token, vocab[sep_token!]],
+      cls: [cls_token, vocab[cls_token!]],
+    },
+    decoder: { type: 'WordPiece', prefix: '##', cleanup: true },
+    model: { type: 'WordPiece', vocab, unk_token, continuing_subword_prefix: '##', max_input_chars_per_word: 100 },
+  };
+}
+
+function bytePairs(
+  vocab: Record<string, number>,
+  merges: string[],
+  { tokens: { cls_token, sep_token } }: TokenizerSettings,
+): Definition {
+  const bytes = { type: 'ByteLevel', add_prefix_space: false, trim_offsets: false, use_regex: true };
+  const ends = cls_token && sep_token && { sep: [sep_token, vocab[sep_token]], cls: [cls_token, vocab[cls_token]] };
+  return {
+    pre_tokenizer: { ...bytes },
+    post_processor: ends ? { type: 'RobertaProcessing', ...ends, trim_offsets: true, add_prefix_space: false } : bytes,
+    decoder: bytes,
+    model: { type: 'BPE', vocab, merges: merges.filter((line) => line && !line.startsWith('#version')) },
+  };
+}
+
+async function fromFiles(repository: Repository, settings: TokenizerSettings): Promise<Definition> {
+  const whole = await repository.json('tokenizer.json');
+  if (whole?.model) return whole as unknown as Definition;
+  const words = settings.family === 'bert' && (await repository.find('vocab.txt'));
+  if (words) return wordPiece(await linesOf(words), settings);
+  const vocab = ['gpt2', 'roberta'].includes(settings.family) && (await repository.json('vocab.json'));
+  if (vocab)
+    return bytePairs(vocab as Record<string, number>, await linesOf(await repository.require('merges.txt')), settings);
+  throw new FulgurError(
+    'MODEL_FILE_MISSING',
+    `'${repository.name}' has no tokenizer.json, nor the vocabulary files of BERT, GPT-2 or RoBERTa. If it has ` +
+      'another tokenizer, load that in Python and write it with save_pretrained.',
+  );
+}
+
+/** Makes each token that the settings name one that is never split. */
+function addTokens(definition: Definition, { addedTokens }: TokenizerSettings): void {
+  const { vocab } = definition.model;
+  const added = (definition.added_tokens ??= []);
+  const idOf = (content: string) =>
+    Array.isArray(vocab)
+      ? vocab.findIndex(([piece]) => piece === content)
+      : Object.hasOwn(vocab, content)
+        ? vocab[content]!
+        : -1;
+  for (const token of addedTokens) {
+    const id = token.id ?? idOf(token.content);
+    if (id < 0 || added.some(({ content }) => content === token.content)) continue;
+    added.push({ single_word: false, lstrip: false, rstrip: false, normalized: !token.special, ...token, id });
+  }
+  added.sort((a, b) => a.id - b.id);
+}
+
+export async function readDefinition(repository: Repository, settings: TokenizerSettings): Promise<Definition> {
+  // Some files hold the padding and truncation of the run that saved them.
+  const definition = { ...(await fromFiles(repository, settings)), padding: null, truncation: null };
+  // As in transformers, the config overrules the file.
+  if (settings.family === 'bert' && definition.normalizer?.type === 'BertNormalizer')
+    definition.normalizer = bertNormalizer(settings);
+  const { add_prefix_space } = settings.config;
+  for (const part of [definition.pre_tokenizer, definition.post_processor])
+    if (
+      typeof add_prefix_space === 'boolean' &&
+      part &&
+      'add_prefix_space' in part &&
+      definition.pre_tokenizer?.type === 'ByteLevel'
+    )
+      part.add_prefix_space = add_prefix_space;
+  addTokens(definition, settings);
+  return definition;
+}

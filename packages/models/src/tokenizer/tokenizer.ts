@@ -1,0 +1,311 @@
+import { rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import {
+  checkOptions,
+  checkValue,
+  FulgurError,
+  isTensor,
+  messageOf,
+  rules,
+  scoped,
+  type Rules,
+  type tf,
+} from '@fulgur/runtime';
+import { Template } from '@huggingface/jinja';
+import { HUB_RULES, openRepository, type HubOptions } from '../hub/repository.js';
+import { writeModelFile } from '../pretrained/files.js';
+import { newBackend, type Backend, type Encoding, type Sequence, type Truncation } from './backend.js';
+import { readDefinition } from './definition.js';
+import { PADDING_RULES, padRows, SIDE, type EncodedBatch, type PaddingOptions } from './padding.js';
+import { readSettings, type TokenizerSettings } from './settings.js';
+
+/** How texts become tokens. */
+export interface EncodeOptions {
+  /** Whether the model's own tokens, such as `[CLS]`, are put around each text. Defaults to `true`. */
+  addSpecialTokens?: boolean;
+  /** The most tokens that a text or a pair may have, the added ones included. Giving it turns truncation on. */
+  maxLength?: number;
+  /** Which text of a pair loses tokens. `true` is the longer one. Without `maxLength`, the limit is `modelMaxLength`. */
+  truncation?: boolean | 'longest_first' | 'only_first' | 'only_second';
+  /** The end at which tokens are dropped. Defaults to the tokenizer's `truncationSide`. */
+  truncationSide?: 'left' | 'right';
+}
+
+/** The options of a tokenizer's `encodeBatch` and `tokenizeBatch`. */
+export interface EncodeBatchOptions extends EncodeOptions {
+  /** A second text for each of the first. */
+  textPairs?: readonly Sequence[];
+}
+
+/** The options of a tokenizer's `decode`. */
+export interface DecodeOptions {
+  /** Leaves out padding and the other special tokens. Defaults to `false`. */
+  skipSpecialTokens?: boolean;
+}
+
+/** One turn of a chat. */
+export interface ChatMessage {
+  role: string;
+  content: unknown;
+  [field: string]: unknown;
+}
+
+/** The options of {@link AutoTokenizer.fromPretrained}. */
+export interface TokenizerOptions extends HubOptions {
+  /** For GPT-2 and RoBERTa: treats a text's first word as if a space came before it. Lists of words need it. */
+  addPrefixSpace?: boolean;
+}
+
+const STRATEGIES = { longest_first: 'LongestFirst', only_first: 'OnlyFirst', only_second: 'OnlySecond' } as const;
+const SEQUENCE = rules.either(rules.string, rules.arrayOf(rules.string));
+const SEQUENCES = rules.custom('an array of texts, or of lists of words', (value) =>
+  rules.arrayOf(SEQUENCE).accepts(value),
+);
+const RULES: Rules<EncodeOptions> = {
+  addSpecialTokens: rules.boolean,
+  maxLength: rules.integerFrom(1),
+  truncation: rules.oneOf(true, false, ...Object.keys(STRATEGIES)),
+  truncationSide: SIDE,
+};
+const BATCH_RULES: Rules<EncodeBatchOptions> = { ...RULES, textPairs: SEQUENCES };
+/** transformers writes 1e30 for none. */
+const NO_LIMIT = 1e20;
+
+/** The native library counts code points, and JavaScript counts one beyond U+FFFF as two. */
+function useStringOffsets({ offsets, sequenceIds, wordIds }: Encoding, sequences: [Sequence, Sequence?]): void {
+  if (!/[\uD800-\uDFFF]/.test(sequences.join())) return;
+  const starts = new Map<string, number[]>();
+  sequenceIds.forEach((of, at) => {
+    if (of === null) return;
+    const text = typeof sequences[of] === 'string' ? sequences[of] : sequences[of]![wordIds[at]!]!;
+    if (!starts.has(text)) starts.set(text, [...[...text.matchAll(/./gsu)].map(({ index }) => index), text.length]);
+    offsets[at] = offsets[at]!.map((point) => starts.get(text)![point]!) as [number, number];
+  });
+}
+
+/** Turns text into a model's tokens and back. {@link AutoTokenizer.fromPretrained} makes one. */
+export class AutoTokenizer {
+  /** GPT-2 and some others have none. To pad for them, set it to `eosToken`. */
+  padToken: string | undefined;
+  paddingSide: 'left' | 'right';
+  truncationSide: 'left' | 'right';
+  /** The most tokens that the model takes, or `Infinity`. */
+  modelMaxLength: number;
+  /** A Jinja template, which `applyChatTemplate` fills in. */
+  chatTemplate: string | undefined;
+  readonly #settings: TokenizerSettings;
+  readonly #definition: string;
+  readonly #backend: Backend;
+  readonly #ids: Map<string, number>;
+  readonly #tokens: string[] = [];
+  readonly #gluesWords: boolean;
+
+  private constructor(settings: TokenizerSettings, definition: string, gluesWords: boolean, backend: Backend) {
+    const { config } = settings;
+    [this.#settings, this.#definition, this.#gluesWords, this.#backend] = [settings, definition, gluesWords, backend];
+    this.#ids = new Map(Object.entries(backend('open', definition)));
+    for (const [token, id] of this.#ids) this.#tokens[id] = token;
+    this.padToken = settings.tokens.pad_token;
+    this.paddingSide =
+      (config.padding_side ?? (settings.family === 'llama' ? 'left' : '')) === 'left' ? 'left' : 'right';
+    this.truncationSide = config.truncation_side === 'left' ? 'left' : 'right';
+    const limit = Number(config.model_max_length ?? config.max_len);
+    this.modelMaxLength = limit < NO_LIMIT ? limit : Infinity;
+    this.chatTemplate = settings.chatTemplate;
+  }
+
+  /** Loads the tokenizer of a model on the Hub or in a folder. */
+  static async fromPretrained(name: string, options: TokenizerOptions = {}): Promise<AutoTokenizer> {
+    checkOptions('AutoTokenizer.fromPretrained', options, { ...HUB_RULES, addPrefixSpace: rules.boolean });
+    const repository = await openRepository(name, options);
+    const { addPrefixSpace: add_prefix_space } = options;
+    const settings = await readSettings(repository, add_prefix_space === undefined ? {} : { add_prefix_space });
+    const definition = await readDefinition(repository, settings);
+    const gluesWords = definition.pre_tokenizer?.type === 'ByteLevel' && !definition.pre_tokenizer.add_prefix_space;
+    return new AutoTokenizer(settings, JSON.stringify(definition), gluesWords, await newBackend());
+  }
+
+  /** How many ids there are, those of added tokens included. */
+  get vocabSize(): number {
+    return this.#tokens.length;
+  }
+
+  get bosToken(): string | undefined {
+    return this.#settings.tokens.bos_token;
+  }
+
+  get eosToken(): string | undefined {
+    return this.#settings.tokens.eos_token;
+  }
+
+  get eosTokenId(): number | undefined {
+    return this.#ids.get(this.eosToken!);
+  }
+
+  get padTokenId(): number | undefined {
+    return this.#ids.get(this.padToken!);
+  }
+
+  /** `undefined` if the vocabulary has no such token. */
+  tokenToId(token: string): number | undefined {
+    return this.#ids.get(token);
+  }
+
+  /** `undefined` if no token has that id. */
+  idToToken(id: number): string | undefined {
+    return this.#tokens[id];
+  }
+
+  /** The ids of one text, or of a pair. */
+  encode(text: Sequence, options: EncodeOptions & { textPair?: Sequence } = {}): number[] {
+    checkValue('encode', 'the text', text, SEQUENCE);
+    checkOptions('encode', options, { ...RULES, textPair: SEQUENCE });
+    const { textPair, ...rest } = options;
+    return this.tokenizeBatch([text], { ...rest, textPairs: textPair === undefined ? undefined : [textPair] })[0]!.ids;
+  }
+
+  /** Each text's tokens as plain arrays, unpadded, with the word and the characters that each came from. */
+  tokenizeBatch(texts: readonly Sequence[], options: EncodeBatchOptions = {}): Encoding[] {
+    checkValue('The tokenizer', 'the texts', texts, SEQUENCES);
+    checkOptions('The tokenizer', options, BATCH_RULES);
+    const { textPairs, addSpecialTokens = true } = options;
+    checkValue(
+      'The tokenizer',
+      'the number of textPairs',
+      textPairs?.length ?? texts.length,
+      rules.oneOf(texts.length),
+    );
+    const inputs = texts.map((text, index): [Sequence, Sequence?] => (textPairs ? [text, textPairs[index]] : [text]));
+    if (this.#gluesWords && inputs.flat().some(Array.isArray)) {
+      throw new FulgurError(
+        'CONFLICTING_OPTIONS',
+        'This tokenizer would run a list of words together. Load it with addPrefixSpace: true.',
+      );
+    }
+    const truncation = this.#truncationFor(options);
+    const encodings = this.#backend('encode', inputs, addSpecialTokens, truncation);
+    encodings.forEach((encoding, index) => useStringOffsets(encoding, inputs[index]!));
+    const room = rules.custom('more than the special tokens take', (most) =>
+      encodings.every(({ ids }) => ids.length <= (most as number)),
+    );
+    if (truncation) checkValue('The tokenizer', 'maxLength', truncation.maxLength, room);
+    return encodings;
+  }
+
+  /** A batch for a model's `forward`, padded to its longest text. */
+  encodeBatch(texts: readonly Sequence[], options: EncodeBatchOptions & PaddingOptions = {}): EncodedBatch {
+    checkOptions('encodeBatch', options, { ...BATCH_RULES, ...PADDING_RULES });
+    const { padding, paddingSide, padToMultipleOf, ...rest } = options;
+    return this.pad(this.tokenizeBatch(texts, rest), {
+      padding,
+      paddingSide,
+      padToMultipleOf,
+      maxLength: rest.maxLength,
+    });
+  }
+
+  /** Makes a batch of what `tokenizeBatch` gave. A row's `labels`, one for each token, are padded with -100. */
+  pad(
+    rows: readonly { ids: readonly number[]; typeIds?: readonly number[]; labels?: readonly number[] }[],
+    options: PaddingOptions & { maxLength?: number } = {},
+  ): EncodedBatch & { labels?: tf.Tensor2D } {
+    const isRow = (row: unknown) => Array.isArray((row as Encoding | null)?.ids);
+    checkValue('pad', 'the rows', rows, rules.arrayOf(rules.custom('a record with ids', isRow)));
+    checkOptions('pad', options, { ...PADDING_RULES, maxLength: RULES.maxLength });
+    const { padding, paddingSide: side = this.paddingSide, padToMultipleOf: step = 1, maxLength } = options;
+    const least = padding === 'max_length' ? this.#limit(maxLength) : 0;
+    const length = Math.ceil(rows.reduce((most, { ids }) => Math.max(most, ids.length), least) / step) * step;
+    const hasLabels = rows.some(({ labels }) => labels);
+    for (const { ids, labels } of hasLabels ? rows : [])
+      checkValue('pad', "the number of a row's labels", labels?.length, rules.oneOf(ids.length));
+    const column = (pick: (row: (typeof rows)[number]) => readonly number[], filler?: number) =>
+      padRows(rows.map(pick), length, side, filler);
+    return scoped(() => ({
+      inputIds: column(({ ids }) => ids, this.padTokenId),
+      attentionMask: column(({ ids }) => ids.map(() => 1), 0),
+      ...(this.#settings.givesTypeIds && { tokenTypeIds: column(({ typeIds = [] }) => typeIds, 0) }),
+      ...(hasLabels && { labels: column(({ labels }) => labels!, -100) }),
+    }));
+  }
+
+  /** The text of one row of ids. */
+  decode(ids: tf.Tensor | ArrayLike<number>, options: DecodeOptions = {}): string {
+    return this.decodeBatch([isTensor(ids) ? (ids.arraySync() as number[]) : ids], options)[0]!;
+  }
+
+  /** The text of each row, as of what `generate` returns. */
+  decodeBatch(batch: tf.Tensor | readonly ArrayLike<number>[], options: DecodeOptions = {}): string[] {
+    checkOptions('decode', options, { skipSpecialTokens: rules.boolean });
+    const given = isTensor(batch) ? batch.arraySync() : batch;
+    checkValue(
+      'decodeBatch',
+      'the ids',
+      given,
+      rules.arrayOf(rules.custom('a row of ids', (row) => rules.object.accepts(row))),
+    );
+    const rows = (given as ArrayLike<number>[]).map((row) => Array.from(row));
+    for (const id of rows.flat(1)) checkValue('decode', 'each id', id, rules.integerFrom(0));
+    return this.#backend('decode', rows, options.skipSpecialTokens ?? false);
+  }
+
+  /**
+   * The text that a chat model expects for these messages. It has its special tokens, so encode it with
+   * `addSpecialTokens: false`. Any other option, such as `tools`, is a variable of the template.
+   */
+  applyChatTemplate(
+    messages: readonly ChatMessage[],
+    options: { addGenerationPrompt?: boolean; [variable: string]: unknown } = {},
+  ): string {
+    const turn = rules.custom(
+      'a record with a role',
+      (value) => typeof (value as ChatMessage | null)?.role === 'string',
+    );
+    checkValue('applyChatTemplate', 'the messages', messages, rules.arrayOf(turn));
+    checkValue('applyChatTemplate', "the tokenizer's chatTemplate", this.chatTemplate, rules.string);
+    const { addGenerationPrompt = false, ...variables } = options;
+    const tokens = { ...this.#settings.tokens, pad_token: this.padToken };
+    try {
+      return new Template(this.chatTemplate!).render({
+        ...tokens,
+        messages,
+        add_generation_prompt: addGenerationPrompt,
+        ...variables,
+      });
+    } catch (cause) {
+      throw new FulgurError('TOKENIZER_FAILED', `The chat template failed: ${messageOf(cause)}`, { cause });
+    }
+  }
+
+  /** Writes the files that `fromPretrained` and transformers read. */
+  async savePretrained(folder: string): Promise<void> {
+    checkValue('savePretrained', 'the folder', folder, rules.string);
+    await writeModelFile(join(folder, 'tokenizer.json'), this.#definition);
+    await writeModelFile(join(folder, 'tokenizer_config.json'), {
+      ...this.#settings.config,
+      ...this.#settings.tokens,
+      pad_token: this.padToken ?? null,
+      padding_side: this.paddingSide,
+      truncation_side: this.truncationSide,
+      model_max_length: Math.min(this.modelMaxLength, 1e30),
+      chat_template: this.chatTemplate,
+    });
+    // An earlier tokenizer's would overrule what was just written.
+    for (const file of ['chat_template.jinja', 'special_tokens_map.json', 'added_tokens.json'])
+      await rm(join(folder, file), { force: true });
+  }
+
+  #limit(maxLength = this.modelMaxLength): number {
+    checkValue('The tokenizer', 'maxLength, which its model does not state,', maxLength, RULES.maxLength);
+    return maxLength;
+  }
+
+  #truncationFor({
+    maxLength,
+    truncation = maxLength !== undefined,
+    truncationSide,
+  }: EncodeOptions): Truncation | undefined {
+    if (!truncation) return undefined;
+    const strategy = STRATEGIES[truncation === true ? 'longest_first' : truncation];
+    return { maxLength: this.#limit(maxLength), strategy, direction: truncationSide ?? this.truncationSide };
+  }
+}
