@@ -71,7 +71,7 @@ def record(title, folder):
 
 marks = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 folders = {
-    "bert": vocabulary_files("bert", tokenizers.BertWordPieceTokenizer(lowercase=False), 120, marks, {"do_lower_case": False}),
+    "bert": vocabulary_files("bert", tokenizers.BertWordPieceTokenizer(lowercase=False), 120, marks, {"do_lower_case": False, "clean_up_tokenization_spaces": True}),
     "distilbert": vocabulary_files("distilbert", tokenizers.BertWordPieceTokenizer(), 120, marks, {}),
     "gpt2": vocabulary_files("gpt2", tokenizers.ByteLevelBPETokenizer(), 300, ["<|endoftext|>"], {}),
     "roberta": vocabulary_files("roberta", tokenizers.ByteLevelBPETokenizer(), 300, ROBERTA, {"add_prefix_space": True}),
@@ -81,4 +81,16 @@ saved = {name: T.AutoTokenizer.from_pretrained(folder) for name, folder in folde
 saved["xlm-roberta"] = T.XLMRobertaTokenizer().train_new_from_iterator(CORPUS, 80)
 saved["llama"] = T.LlamaTokenizer().train_new_from_iterator(CORPUS, 100)
 cases += [record(f"{name}, from tokenizer.json", resaved(tokenizer)) for name, tokenizer in saved.items()]
+
+
+def changed(name, **parts):
+    path = resaved(saved[name]) / "tokenizer.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | parts))
+    return record(f"{name}, from a file that its class overrules", path.parent)
+
+
+digits = [{"type": "Digits", "individual_digits": True}, {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}]
+spaces = [{"type": "Prepend", "prepend": "▁"}, {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}]
+cases.append(changed("gpt2", pre_tokenizer={"type": "Sequence", "pretokenizers": digits}))
+cases.append(changed("llama", normalizer={"type": "Sequence", "normalizers": spaces}, pre_tokenizer=None))
 FIXTURE.write_bytes(gzip.compress(json.dumps(cases).encode(), mtime=0))

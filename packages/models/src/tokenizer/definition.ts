@@ -92,21 +92,29 @@ function addTokens(definition: Definition, { addedTokens }: TokenizerSettings): 
   added.sort((a, b) => a.id - b.id);
 }
 
+/** transformers 5 lets the tokenizer's class and its config overrule how the file prepares and splits a text. */
+function followClass(definition: Definition, settings: TokenizerSettings): void {
+  const { family, config } = settings;
+  const { normalizer, pre_tokenizer, post_processor, model } = definition;
+  const steps = (pre_tokenizer?.pretokenizers ?? [pre_tokenizer]) as (Part | undefined)[];
+  const bytes = steps.find((step) => step?.type === 'ByteLevel' && step.use_regex !== false);
+  if (family === 'bert' && normalizer?.type === 'BertNormalizer') definition.normalizer = bertNormalizer(settings);
+  if (family === 'llama' && model.byte_fallback) {
+    const prepend_scheme = config.add_prefix_space === false ? 'never' : config.legacy ? 'always' : 'first';
+    definition.normalizer = null;
+    definition.pre_tokenizer = { type: 'Metaspace', replacement: '▁', prepend_scheme, split: false };
+  }
+  if (bytes && ['gpt2', 'roberta'].includes(family)) {
+    const add_prefix_space = config.add_prefix_space === true;
+    definition.pre_tokenizer = { ...bytes, add_prefix_space };
+    if (post_processor?.type === 'RobertaProcessing') post_processor.add_prefix_space = add_prefix_space;
+  }
+}
+
 export async function readDefinition(repository: Repository, settings: TokenizerSettings): Promise<Definition> {
   // Some files hold the padding and truncation of the run that saved them.
   const definition = { ...(await fromFiles(repository, settings)), padding: null, truncation: null };
-  // As in transformers, the config overrules the file.
-  if (settings.family === 'bert' && definition.normalizer?.type === 'BertNormalizer')
-    definition.normalizer = bertNormalizer(settings);
-  const { add_prefix_space } = settings.config;
-  for (const part of [definition.pre_tokenizer, definition.post_processor])
-    if (
-      typeof add_prefix_space === 'boolean' &&
-      part &&
-      'add_prefix_space' in part &&
-      definition.pre_tokenizer?.type === 'ByteLevel'
-    )
-      part.add_prefix_space = add_prefix_space;
+  followClass(definition, settings);
   addTokens(definition, settings);
   return definition;
 }

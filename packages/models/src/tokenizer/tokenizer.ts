@@ -15,7 +15,7 @@ import { Template } from '@huggingface/jinja';
 import { HUB_RULES, openRepository, type HubOptions } from '../hub/repository.js';
 import { writeModelFile } from '../pretrained/files.js';
 import { newBackend, type Backend, type Encoding, type Sequence, type Truncation } from './backend.js';
-import { readDefinition } from './definition.js';
+import { readDefinition, type Definition } from './definition.js';
 import { PADDING_RULES, padRows, SIDE, type EncodedBatch, type PaddingOptions } from './padding.js';
 import { readSettings, type TokenizerSettings } from './settings.js';
 
@@ -99,15 +99,17 @@ export class AutoTokenizer {
   readonly #ids: Map<string, number>;
   readonly #tokens: string[] = [];
   readonly #gluesWords: boolean;
+  readonly #tidiesSpaces: boolean;
 
-  private constructor(settings: TokenizerSettings, definition: string, gluesWords: boolean, backend: Backend) {
-    const { config } = settings;
-    [this.#settings, this.#definition, this.#gluesWords, this.#backend] = [settings, definition, gluesWords, backend];
-    this.#ids = new Map(Object.entries(backend('open', definition)));
+  private constructor(settings: TokenizerSettings, definition: Definition, backend: Backend) {
+    const [{ config, family }, { pre_tokenizer, model }] = [settings, definition];
+    [this.#settings, this.#definition, this.#backend] = [settings, JSON.stringify(definition), backend];
+    this.#gluesWords = pre_tokenizer?.type === 'ByteLevel' && !pre_tokenizer.add_prefix_space;
+    this.#tidiesSpaces = config.clean_up_tokenization_spaces === true && !('merges' in model);
+    this.#ids = new Map(Object.entries(backend('open', this.#definition)));
     for (const [token, id] of this.#ids) this.#tokens[id] = token;
     this.padToken = settings.tokens.pad_token;
-    this.paddingSide =
-      (config.padding_side ?? (settings.family === 'llama' ? 'left' : '')) === 'left' ? 'left' : 'right';
+    this.paddingSide = (config.padding_side ?? (family === 'llama' ? 'left' : '')) === 'left' ? 'left' : 'right';
     this.truncationSide = config.truncation_side === 'left' ? 'left' : 'right';
     const limit = Number(config.model_max_length ?? config.max_len);
     this.modelMaxLength = limit < NO_LIMIT ? limit : Infinity;
@@ -120,9 +122,7 @@ export class AutoTokenizer {
     const repository = await openRepository(name, options);
     const { addPrefixSpace: add_prefix_space } = options;
     const settings = await readSettings(repository, add_prefix_space === undefined ? {} : { add_prefix_space });
-    const definition = await readDefinition(repository, settings);
-    const gluesWords = definition.pre_tokenizer?.type === 'ByteLevel' && !definition.pre_tokenizer.add_prefix_space;
-    return new AutoTokenizer(settings, JSON.stringify(definition), gluesWords, await newBackend());
+    return new AutoTokenizer(settings, await readDefinition(repository, settings), await newBackend());
   }
 
   /** How many ids there are, those of added tokens included. */
@@ -245,7 +245,10 @@ export class AutoTokenizer {
     );
     const rows = (given as ArrayLike<number>[]).map((row) => Array.from(row));
     for (const id of rows.flat(1)) checkValue('decode', 'each id', id, rules.integerFrom(0));
-    return this.#backend('decode', rows, options.skipSpecialTokens ?? false);
+    const texts = this.#backend('decode', rows, options.skipSpecialTokens ?? false);
+    return this.#tidiesSpaces
+      ? texts.map((text) => text.replace(/ (?=[.?!,]|n't|'(?:m|s|ve|re))| (') /g, '$1'))
+      : texts;
   }
 
   /**
