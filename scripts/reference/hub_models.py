@@ -2,7 +2,8 @@
 
 python scripts/reference/hub_models.py checks/hub/recorded.json [MOST]
 
-Of each output it keeps at most MOST evenly spaced values, by default 200.
+Of each output it keeps at most MOST evenly spaced values, by default 200. Text models run in float64: in float32,
+PyTorch's own logits for SmolLM2 are up to 1.6e-3 off on these texts.
 """
 
 import json
@@ -53,7 +54,7 @@ def of_pictures(name):
 
 
 def of_texts(name, auto):
-    tokenizer, model = T.AutoTokenizer.from_pretrained(name), getattr(T, auto).from_pretrained(name, dtype=torch.float32)
+    tokenizer, model = T.AutoTokenizer.from_pretrained(name), getattr(T, auto).from_pretrained(name, dtype=torch.float64)
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     batch = tokenizer(TEXTS, padding=True, return_tensors="pt")
     recorded = {"texts": TEXTS, "inputIds": batch["input_ids"].tolist(), "output": sampled(model(**batch)[0])}

@@ -25,6 +25,7 @@ export {
   scoped,
   TensorOwner,
   unowned,
+  untouchedZeros,
 } from './engine/ownership.js';
 export { checkpoint } from './engine/recompute.js';
 export { watchUnowned } from './engine/watch-unowned.js';

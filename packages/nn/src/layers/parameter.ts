@@ -1,5 +1,5 @@
 // Makes the variables of layers that have PyTorch's shapes.
-import { checkValue, isTensor, noGrad, refusePromise, rules, tf } from '@fulgur/runtime';
+import { checkValue, isTensor, noGrad, refusePromise, rules, tf, untouchedZeros } from '@fulgur/runtime';
 import { checkShape } from '../functional/arguments.js';
 
 /** Gives first values of the shape that it is handed, as `tf.ones` and `tf.randomNormal` do. */
@@ -25,7 +25,7 @@ function filled(owner: string, shape: number[], fill: Fill): tf.Tensor {
 export function parameter(shape: readonly number[], fill: Fill = tf.zeros): tf.Variable {
   checkValue('nn.parameter', 'the shape', shape, SHAPE);
   checkValue('nn.parameter', 'fill', fill, rules.function);
-  const variable = noGrad(() => tf.variable(filled('nn.parameter', [...shape], skipped ? tf.zeros : fill)));
+  const variable = noGrad(() => tf.variable(filled('nn.parameter', [...shape], skipped ? untouchedZeros : fill)));
   fills.set(variable, fill);
   skipped?.push(variable);
   return variable;
@@ -38,7 +38,7 @@ export function buffer(shape: readonly number[], fill: Fill = tf.zeros): tf.Vari
   return noGrad(() => tf.variable(filled('nn.buffer', [...shape], fill), false));
 }
 
-/** Runs `build` with every new {@link parameter} left at zero, which is quicker when weights are about to be loaded. */
+/** Runs `build` with every new {@link parameter} left at zero, which saves time and memory when weights are about to be loaded. */
 export function skipInit<T>(build: () => T): T {
   checkValue('nn.skipInit', 'the argument', build, rules.function);
   const [outer, made] = [skipped, [] as tf.Variable[]];

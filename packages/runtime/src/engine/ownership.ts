@@ -119,6 +119,12 @@ export function scalarOf(value: number): tf.Tensor {
   return engine.makeTensorFromTensorInfo({ dataId, shape: [], dtype: 'float32' });
 }
 
+/** Zeros that take no memory until an op reads them: the backend keeps the array, whose pages nothing has written. */
+export function untouchedZeros(shape: number[]): tf.Tensor {
+  const dataId = engine.backend.write(new Float32Array(shape.reduce((a, b) => a * b, 1)), shape, 'float32');
+  return engine.makeTensorFromTensorInfo({ dataId, shape, dtype: 'float32' });
+}
+
 /** A {@link scalarOf} that no scope frees. */
 export function heldScalar(value: number): tf.Tensor {
   trackingSuspended = true;

@@ -32,7 +32,16 @@ let halves: Float32Array | undefined;
 
 function fromHalves(buffer: ArrayBuffer): Float32Array {
   const table = (halves ??= Float32Array.from({ length: 2 ** 16 }, (_, bits) => halfToNumber(bits)));
-  return new Float32Array(new Uint16Array(buffer)).map((bits) => table[bits]!);
+  const [bits, floats] = [new Uint16Array(buffer), new Float32Array(buffer.byteLength / 2)];
+  for (let at = 0; at < bits.length; at++) floats[at] = table[bits[at]!]!;
+  return floats;
+}
+
+/** A bfloat16 is the upper half of a float32. */
+function fromBrainFloats(buffer: ArrayBuffer): Float32Array {
+  const words = new Uint32Array(new Uint16Array(buffer));
+  for (let at = 0; at < words.length; at++) words[at]! <<= 16;
+  return new Float32Array(words.buffer);
 }
 
 function fromDoubles(buffer: ArrayBuffer, refuse: Refuse): Float32Array {
@@ -53,8 +62,7 @@ const CONVERSIONS: Record<Dtype, Convert> = {
   F64: fromDoubles,
   F32: (buffer) => new Float32Array(buffer),
   F16: fromHalves,
-  // A bfloat16 is the upper half of a float32.
-  BF16: (buffer) => new Float32Array(new Uint32Array(new Uint16Array(buffer)).map((bits) => bits << 16).buffer),
+  BF16: fromBrainFloats,
   I64: (buffer, refuse) => fromWideIntegers(new BigInt64Array(buffer), refuse),
   U64: (buffer, refuse) => fromWideIntegers(new BigUint64Array(buffer), refuse),
   U32: (buffer, refuse) => fromWideIntegers(new Uint32Array(buffer), refuse),
