@@ -56,7 +56,7 @@ export default tseslint.config(
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
   },
   {
-    files: ['**/test/**'],
+    files: ['**/test/**', 'checks/**'],
     languageOptions: { globals: globals.mocha },
   },
   { files: ['**/*.cjs'], rules: { '@typescript-eslint/no-require-imports': 'off' } },

@@ -60,7 +60,6 @@ if (!flags.prompt) {
   await trainer.validate(writer, { dataloaders });
   const trainDataloaders = new DataLoader(train, { batchSize: 4, shuffle: true });
   await trainer.fit(writer, { trainDataloaders, ckptPath: 'last' });
-  await trainer.saveCheckpoint(`${flags.out}/last.ckpt`);
   await trainer.validate(writer, { dataloaders });
   await writer.model.savePretrained(`${flags.out}/adapter`);
 }

@@ -71,7 +71,6 @@ if (texts.length > 0) {
     trainDataloaders: new DataLoader(train, { ...batches, shuffle: true }),
     ckptPath: 'last',
   });
-  await trainer.saveCheckpoint(`${flags.out}/last.ckpt`);
   await trainer.test(nouns, { dataloaders: new DataLoader(heldOut, batches) });
   for (const part of [nouns.model, tokenizer]) await part.savePretrained(`${flags.out}/model`);
 }

@@ -64,7 +64,6 @@ const saver = new ModelCheckpoint({ dirpath: flags.out, saveLast: true, saveTopK
 const trainer = new Trainer({ maxEpochs: 1, callbacks: [saver] });
 if (!flags.test) {
   await trainer.fit(clothes, { trainDataloaders: loader('train'), ckptPath: 'last' });
-  await trainer.saveCheckpoint(`${flags.out}/last.ckpt`);
   await clothes.model.savePretrained(`${flags.out}/model`);
 }
 await trainer.test(clothes, { dataloaders: loader('t10k') });

@@ -5,6 +5,8 @@ import { fileURLToPath } from 'node:url';
 import { gzipSync } from 'node:zlib';
 import { expect } from 'chai';
 import { FileCheckpointIO, tf } from 'fulgur';
+import { AutoModel } from 'fulgur/models';
+import { readFixture, writeFiles } from '../../packages/models/test/support.js';
 import { readEvents } from '../../packages/loggers/test/read-events.js';
 import { expectClose, needMpi } from '../../packages/strategies/test/ddp/support.js';
 import { runScript } from '../support/cli.js';
@@ -72,6 +74,57 @@ describe('the examples', function () {
     expect(lastNumberAfter('validation accuracy', printed)).to.be.above(0.9);
     expect(readFileSync(pathOf('fine-tuning/infer'), 'utf8')).not.to.contain("'fulgur'");
     expect(lastNumberAfter('7:', await run('fine-tuning/infer'))).to.be.above(0.5);
+  });
+
+  /** Puts a tiny random model into the folder `base`, with the recorded tokenizer of that title. */
+  async function writeBase(config, tokenizerTitle?) {
+    const [folder, model] = [join(scratch.path, 'base'), AutoModel.fromConfig(config)];
+    await model.savePretrained(folder);
+    model.dispose();
+    writeFiles(folder, readFixture('tokenizers').find(({ title }) => title === tokenizerTitle)?.files ?? {});
+  }
+
+  it('minilm-wordnet learns from a file as WordNet has it, and classifies from its checkpoint', async () => {
+    const sizes = {
+      vocab_size: 130,
+      hidden_size: 64,
+      num_hidden_layers: 1,
+      num_attention_heads: 1,
+      intermediate_size: 8,
+    };
+    await writeBase({ model_type: 'bert', ...sizes }, 'bert, from tokenizer.json');
+    const lines = [
+      '00001740 05 n 01 x 0 000 | the dog  ',
+      '00001930 04 n 01 y 0 000 | jumping  ',
+      '00002137 04 n 01 z 0 000 | jump  ',
+    ];
+    writeFileSync(join(scratch.path, 'nouns'), `  1 A licence\n${`${lines.join('\n')}\n`.repeat(5000)}`);
+    const printed = await run('pretrained/minilm-wordnet', '--data nouns --model base');
+    expect(lastNumberAfter('test_accuracy', printed)).to.equal(1);
+    expect(await run('pretrained/minilm-wordnet', '--model base jumping dog')).to.equal('act: jumping\nanimal: dog');
+  });
+
+  it('resnet-fashion trains on IDX files, and tests alike from its checkpoint', async () => {
+    const model_args = { layers: [1, 1], channels: [8, 16] };
+    await writeBase({ architecture: 'resnet18', model_args, pretrained_cfg: {} });
+    for (const part of ['train', 't10k']) writeStripes(scratch.path, part, 200, '', (bytes) => bytes);
+    const accuracy = async (flags) =>
+      lastNumberAfter('test_accuracy', await run('pretrained/resnet-fashion', `--data . --model base ${flags}`));
+    expect(await accuracy(''))
+      .to.be.within(0, 1)
+      .and.equal(await accuracy('--test'));
+  });
+
+  it('gpt2-lora lowers the loss on a text, and writes from its checkpoint', async () => {
+    await writeBase(
+      { model_type: 'gpt2', vocab_size: 301, n_embd: 32, n_layer: 1, n_head: 1 },
+      'gpt2, from tokenizer.json',
+    );
+    writeFileSync(join(scratch.path, 'text.txt'), 'the quick brown dog. '.repeat(200));
+    const printed = await run('pretrained/gpt2-lora', '--text text.txt --model base --steps 30');
+    const [before, after] = [...printed.matchAll(/val_loss\D+([\d.]+)/g)].map(([, loss]) => Number(loss));
+    expect(after).to.be.below(before - 0.05);
+    expect(await run('pretrained/gpt2-lora', '--model base --prompt quick')).to.match(/^quick./s);
   });
 
   async function fabricWeights(devices) {
