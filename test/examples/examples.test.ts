@@ -87,7 +87,7 @@ describe('the examples', function () {
   it('minilm-wordnet learns from a file as WordNet has it, and classifies from its checkpoint', async () => {
     const sizes = {
       vocab_size: 130,
-      hidden_size: 64,
+      hidden_size: 192,
       num_hidden_layers: 1,
       num_attention_heads: 1,
       intermediate_size: 8,
@@ -98,7 +98,7 @@ describe('the examples', function () {
       '00001930 04 n 01 y 0 000 | jumping  ',
       '00002137 04 n 01 z 0 000 | jump  ',
     ];
-    writeFileSync(join(scratch.path, 'nouns'), `  1 A licence\n${`${lines.join('\n')}\n`.repeat(5000)}`);
+    writeFileSync(join(scratch.path, 'nouns'), `  1 A licence\n${`${lines.join('\n')}\n`.repeat(7000)}`);
     const printed = await run('pretrained/minilm-wordnet', '--data nouns --model base');
     expect(lastNumberAfter('test_accuracy', printed)).to.equal(1);
     expect(await run('pretrained/minilm-wordnet', '--model base jumping dog')).to.equal('act: jumping\nanimal: dog');

@@ -28,8 +28,9 @@ function watchingReads<T>(tensors: Set<tf.Tensor>, variables: Map<tf.Variable, t
   const observer: typeof outer = (name, inputs, result) => {
     for (const input of Object.values(inputs).flat()) {
       if (!input || input.id > firstNew) continue;
-      if (!(input instanceof tf.Variable)) tensors.add(input);
-      else if (!variables.has(input)) variables.set(input, hold(input));
+      const variable = input instanceof tf.Variable ? (input as tf.Variable) : undefined;
+      if (!variable) tensors.add(input);
+      else if (!variables.has(variable)) variables.set(variable, hold(variable));
     }
     outer?.(name, inputs, result);
   };
