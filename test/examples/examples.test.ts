@@ -94,7 +94,7 @@ describe('the examples', function () {
     };
     await writeBase({ model_type: 'bert', ...sizes }, 'bert, from tokenizer.json');
     const lines = [
-      '00001740 05 n 01 x 0 000 | the dog  ',
+      '00001740 05 n 01 x 0 000 | dog  ',
       '00001930 04 n 01 y 0 000 | jumping  ',
       '00002137 04 n 01 z 0 000 | jump  ',
     ];

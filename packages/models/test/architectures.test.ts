@@ -33,7 +33,7 @@ describe('Each architecture', () => {
 
       model.train(recorded.training);
       expectOutputs(model, recorded);
-      expectGradients(model, recorded, (name) => model.baseModel.keyFor(name));
+      expectGradients(model, recorded);
       tf.dispose([given, saved]);
       model.dispose();
     });

@@ -23,7 +23,7 @@ const trainedIn = (model) => model.namedParameters().flatMap(([name, { trainable
 function optionsFor({ config, title }) {
   const targets = {
     roberta: 'all-linear',
-    vit: /.*(query|layer\.\d\.output\.dense)/,
+    vit: /.*(q_proj|fc2)/,
     bert: undefined,
     llama: undefined,
   };
@@ -50,7 +50,7 @@ describe('LoRA', () => {
         PeftModel.fromPretrained(await loadRecorded(at('base'), recorded), folder, options);
       const model = (await load(await writeAdapter(adapter), { isTrainable: true })).eval();
       expectOutputs(model, recorded);
-      expectGradients(model, recorded, (name) => model.model.baseModel.keyFor(name));
+      expectGradients(model, recorded);
 
       await model.savePretrained(at('saved'));
       const again = await load(at('saved'));
@@ -72,9 +72,7 @@ describe('LoRA', () => {
       expect(logits(model)).to.deep.equal(before);
       await model.savePretrained(at('saved'));
       const saved = await loadSafetensors(at('saved', 'adapter_model.safetensors'));
-      expect(
-        Object.entries(saved).map(([name, { shape }]) => [base.baseModel.keyFor(name), shape]),
-      ).to.have.deep.members(adapter.weights.map(([name, shape]) => [base.baseModel.keyFor(name), shape]));
+      expect(Object.entries(saved).map(([name, { shape }]) => [name, shape])).to.have.deep.members(adapter.weights);
       const { r, lora_alpha, bias, use_rslora, task_type, peft_type } = adapter.config;
       expect(JSON.parse(readFileSync(at('saved', 'adapter_config.json'), 'utf8'))).to.include({
         r,

@@ -48,8 +48,7 @@ export function expectOutputs(model, recorded) {
   });
 }
 
-/** `keyFor` gives the model's name for one of Python's. */
-export function expectGradients(model, recorded, keyFor) {
+export function expectGradients(model, recorded) {
   model.zeroGrad();
   enableGrad(() => {
     const outputs = model.forward(decode(recorded.inputs));
@@ -58,7 +57,7 @@ export function expectGradients(model, recorded, keyFor) {
   const actual = new Map(
     model.namedParameters().flatMap(([name, { grad }]) => (grad ? [[name, grad.dataSync()]] : [])),
   );
-  const expected = Object.entries(recorded.gradients).map(([name, figures]) => [keyFor(name), figures]);
+  const expected = Object.entries(recorded.gradients);
   expect([...actual.keys()]).to.have.members(expected.map(([name]) => name));
   const largest = Math.max(...expected.map(([, [norm]]) => norm));
   for (const [name, [norm, product]] of expected) {

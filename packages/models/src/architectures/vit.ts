@@ -1,5 +1,5 @@
 // The vision transformer, as transformers' files have it.
-import { nn } from '@fulgur/nn';
+import { nn, type StateDict } from '@fulgur/nn';
 import { rules, scoped, tf } from '@fulgur/runtime';
 import { readConfig, setting, type ModelConfig, type Setting, type Settings } from '../pretrained/config.js';
 import { ImageClassifier } from '../pretrained/heads.js';
@@ -31,15 +31,24 @@ const TABLE = {
 };
 type ViTSettings = Settings<typeof TABLE>;
 
-/** transformers 5 has other names in memory than in its files, and PEFT writes those. */
-const NAMES_IN_MEMORY = Object.entries({
-  'attention.q_proj': 'attention.attention.query',
-  'attention.k_proj': 'attention.attention.key',
-  'attention.v_proj': 'attention.attention.value',
-  'attention.o_proj': 'attention.output.dense',
-  'mlp.fc1': 'intermediate.dense',
-  'mlp.fc2': 'output.dense',
-});
+/** The fields have transformers 5's names, which PEFT's files have too. A model's own files keep the older ones. */
+const RENAMED: [now: string, inFiles: string][] = [
+  ['layers.', 'encoder.layer.'],
+  ['attention.q_proj', 'attention.attention.query'],
+  ['attention.k_proj', 'attention.attention.key'],
+  ['attention.v_proj', 'attention.attention.value'],
+  ['attention.o_proj', 'attention.output.dense'],
+  ['mlp.fc1', 'intermediate.dense'],
+  ['mlp.fc2', 'output.dense'],
+];
+
+const forFiles = (weights: StateDict): StateDict =>
+  Object.fromEntries(
+    Object.entries(weights).map(([key, value]) => [
+      RENAMED.reduce((name, [now, old]) => name.replace(now, old), key),
+      value,
+    ]),
+  );
 
 const normOf = (c: ViTSettings) => new nn.LayerNorm(c.hidden_size, { eps: c.layer_norm_eps });
 export const tokenParameter = (count: number, width: number) =>
@@ -55,8 +64,7 @@ export function tokensOf(patches: tf.Tensor, classToken: tf.Tensor): tf.Tensor {
 
 class ViTLayer extends nn.Module {
   attention;
-  intermediate;
-  output;
+  mlp;
   layernorm_before;
   layernorm_after;
   dropout;
@@ -66,33 +74,28 @@ class ViTLayer extends nn.Module {
     const { hidden_size: width, intermediate_size: wide } = settings;
     headWidthOf(width, settings.num_attention_heads);
     const square = () => new nn.Linear(width, width, { bias: settings.qkv_bias });
-    this.attention = {
-      attention: { query: square(), key: square(), value: square() },
-      output: { dense: new nn.Linear(width, width) },
-    };
-    this.intermediate = { dense: new nn.Linear(width, wide) };
-    this.output = { dense: new nn.Linear(wide, width) };
+    this.attention = { q_proj: square(), k_proj: square(), v_proj: square(), o_proj: new nn.Linear(width, width) };
+    this.mlp = { fc1: new nn.Linear(width, wide), fc2: new nn.Linear(wide, width) };
     this.layernorm_before = normOf(settings);
     this.layernorm_after = normOf(settings);
     this.dropout = new nn.Dropout(settings.hidden_dropout_prob);
   }
 
   forward(x: tf.Tensor): tf.Tensor {
+    const { q_proj, k_proj, v_proj, o_proj } = this.attention;
     const [normed, c] = [this.layernorm_before.forward(x), this.settings];
-    const heads = Object.values(this.attention.attention).map((layer) =>
-      splitHeads(layer.forward(normed), c.num_attention_heads),
-    );
+    const heads = [q_proj, k_proj, v_proj].map((layer) => splitHeads(layer.forward(normed), c.num_attention_heads));
     const attended = attend(heads, { dropoutP: this.training ? c.attention_probs_dropout_prob : 0 });
-    const middle = tf.add(x, this.dropout.forward(this.attention.output.dense.forward(attended)));
-    const wide = c.hidden_act(this.intermediate.dense.forward(this.layernorm_after.forward(middle)));
-    return tf.add(middle, this.dropout.forward(this.output.dense.forward(wide)));
+    const middle = tf.add(x, this.dropout.forward(o_proj.forward(attended)));
+    const wide = c.hidden_act(this.mlp.fc1.forward(this.layernorm_after.forward(middle)));
+    return tf.add(middle, this.dropout.forward(this.mlp.fc2.forward(wide)));
   }
 }
 
 export class ViTModel extends BaseModel<ImageInputs> {
   readonly settings = readConfig(this.config, TABLE);
   embeddings;
-  encoder;
+  layers;
   layernorm;
   pooler;
 
@@ -105,14 +108,17 @@ export class ViTModel extends BaseModel<ImageInputs> {
       patch_embeddings: { projection: new nn.Conv2d(c.num_channels, width, patch_size, { stride: patch_size }) },
       dropout: new nn.Dropout(c.hidden_dropout_prob),
     };
-    this.encoder = { layer: Array.from({ length: c.num_hidden_layers }, () => new ViTLayer(this.settings)) };
+    this.layers = Array.from({ length: c.num_hidden_layers }, () => new ViTLayer(this.settings));
     this.layernorm = normOf(this.settings);
     this.pooler = hasPooler ? { dense: new nn.Linear(width, c.pooler_output_size ?? width) } : undefined;
   }
 
   override keyFor(stored: string): string {
-    const key = stored.replace(/(^|\.)layers\./, '$1encoder.layer.');
-    return NAMES_IN_MEMORY.reduce((name, [inMemory, inFiles]) => name.replace(inMemory, inFiles), key);
+    return RENAMED.reduce((name, [now, old]) => name.replace(old, now), stored);
+  }
+
+  protected override savedWeights(): StateDict {
+    return forFiles(super.savedWeights());
   }
 
   forward(inputs: ImageInputs): BaseModelOutput {
@@ -121,7 +127,7 @@ export class ViTModel extends BaseModel<ImageInputs> {
       const patches = patch_embeddings.projection.forward(pixelsOf(this, inputs, c.num_channels, c.image_size));
       const x = dropout.forward(tokensOf(patches, cls_token).add(position_embeddings));
       const lastHiddenState = this.layernorm.forward(
-        this.throughBlocks(this.encoder.layer, x, (layer, input) => layer.forward(input)),
+        this.throughBlocks(this.layers, x, (layer, input) => layer.forward(input)),
       );
       return {
         lastHiddenState,
@@ -137,5 +143,9 @@ export class ViTForImageClassification extends ImageClassifier {
 
   protected logits(inputs: ImageInputs): tf.Tensor {
     return this.classifier.forward(firstToken(this.vit.forward(inputs).lastHiddenState));
+  }
+
+  protected override savedWeights(): StateDict {
+    return forFiles(super.savedWeights());
   }
 }
