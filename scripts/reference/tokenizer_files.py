@@ -93,4 +93,8 @@ digits = [{"type": "Digits", "individual_digits": True}, {"type": "ByteLevel", "
 spaces = [{"type": "Prepend", "prepend": "▁"}, {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}]
 cases.append(changed("gpt2", pre_tokenizer={"type": "Sequence", "pretokenizers": digits}))
 cases.append(changed("llama", normalizer={"type": "Sequence", "normalizers": spaces}, pre_tokenizer=None))
+marks = {"pad_token": "[PAD]", "cls_token": "[MASK]", "sep_token": "<s>", "additional_special_tokens": ["they"], "add_bos_token": True}
+cases.append(record("gpt2, with further tokens", vocabulary_files("gpt2", tokenizers.ByteLevelBPETokenizer(), 300, ["<|endoftext|>"], marks)))
+(folders["roberta"] / "special_tokens_map.json").write_text(json.dumps({"mask_token": {"content": "<mask>", "lstrip": True}}))
+cases.append(record("roberta, with a mask that takes its space", folders["roberta"]))
 FIXTURE.write_bytes(gzip.compress(json.dumps(cases).encode(), mtime=0))

@@ -31,6 +31,11 @@ describe('Each architecture', () => {
         }),
       });
 
+      const { labels, ...inputs } = decode(recorded.inputs);
+      expect(tf.tidy(() => model.baseModel.forward(inputs).lastHiddenState.shape.at(-1))).to.equal(
+        model.baseModel.hiddenSize,
+      );
+      tf.dispose([labels, inputs]);
       model.train(recorded.training);
       expectOutputs(model, recorded);
       expectGradients(model, recorded);
@@ -115,9 +120,27 @@ describe('Each architecture', () => {
     for (const model of [text, image]) model.dispose();
   });
 
+  it("lets its parts be frozen and replaced, in timm's classifiers too", async () => {
+    const [text, image] = [
+      await loadRecorded(at('a'), recordedAs('bert')),
+      await loadRecorded(at('b'), recordedAs("timm's resnet18")),
+    ];
+    for (const path of ['embeddings', 'encoder.layer']) text.getSubmodule(path).freeze();
+    expect(text.parameters().filter(({ trainable }) => trainable)).to.have.members(
+      text.getSubmodule('pooler.dense').parameters(),
+    );
+    expect(() => text.getSubmodule('encoder.layers')).to.throw(/no module at 'encoder\.layers'/);
+    image.conv1.dispose();
+    image.conv1 = new nn.Conv2d(3, 64, 3, { bias: false });
+    enableGrad(() => backward(image.forward({ pixelValues: tf.ones([1, 9, 9, 3]) }).logits.sum()));
+    expect([image.conv1.weight.grad?.shape, image.baseModel.training]).to.deep.equal([[64, 3, 3, 3], false]);
+    for (const model of [text, image]) model.dispose();
+  });
+
   it("can be a third party's", async () => {
     class Bag extends models.BaseModel {
       settings = models.readConfig(this.config, { words: models.setting.size(5) });
+      hiddenSize = 2;
       table = new nn.Embedding(this.settings.words, 2);
       forward = ({ inputIds }) => ({ lastHiddenState: this.table.forward(inputIds) });
     }

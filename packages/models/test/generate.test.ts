@@ -53,6 +53,8 @@ describe('generate', () => {
     expect(sample(1)).to.deep.equal(sample(1)).and.not.deep.equal(sample(2));
     expect(sample(1)[0]).to.have.length(9).and.not.deep.equal(sample(1)[1]);
     expect(sample(1, { topK: 1 })).to.deep.equal(sample(1, { doSample: false }));
+    model.settingsFiles['generation_config.json'] = { temperature: 0, top_k: -1, max_length: 6, bad_words_ids: [] };
+    expect(await warningsOf(() => expect(sample(1)[0]).to.have.length(6))).to.deep.equal([]);
     model.dispose();
   });
 

@@ -46,6 +46,22 @@ describe('A model on the Hub', () => {
     expect((await rejection(AutoModel.fromPretrained('owner/other'))).code).to.equal('HUB_UNREACHABLE');
   });
 
+  it('loads offline as it was, after the download of a newer commit has failed', async () => {
+    await writeModel(at('given'), recordedAs('bert'));
+    const files = Object.fromEntries(Object.keys(FILES).map((file) => [file, readFileSync(at('given', file))]));
+    const load = async (options) => {
+      const model = await AutoModel.fromPretrained(NAME, options);
+      model.dispose();
+      return model.loadingInfo.commit;
+    };
+    commit = hub.publish(files);
+    await load();
+    hub.publish({ ...files, [WEIGHTS]: 'other' });
+    hub.send = (response) => response.end('wrong');
+    expect((await rejection(load())).code).to.equal('DOWNLOAD_FAILED');
+    expect(await load({ localFilesOnly: true })).to.equal(commit);
+  });
+
   it('is kept as Python keeps it, and is downloaded once however many ask', async () => {
     await Promise.all([1, 2, 3].map(() => fetched(WEIGHTS)));
     const hash = createHash('sha256').update(FILES[WEIGHTS]).digest('hex');

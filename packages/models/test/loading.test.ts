@@ -1,4 +1,4 @@
-import { writeFileSync } from 'node:fs';
+import { readdirSync, writeFileSync } from 'node:fs';
 import { expect } from 'chai';
 import { saveSafetensors, tf } from 'fulgur';
 import {
@@ -109,6 +109,9 @@ describe('fromPretrained', () => {
       HEAD,
     );
     expect(infoOf(await loadRecorded(at(), CLASSIFIER, { numLabels: 5 })).mismatchedKeys).to.deep.equal(HEAD);
+    expect(infoOf(await loadRecorded(at(), CLASSIFIER, { config: { num_labels: 5 } })).mismatchedKeys).to.deep.equal(
+      HEAD,
+    );
     const deeper = async () => infoOf(await loadRecorded(at(), CLASSIFIER, { config: { num_hidden_layers: 3 } }));
     expect((await warningsOf(deeper)).join()).to.match(/WEIGHTS_NOT_IN_FILE .*bert\.encoder\.layer\.2/);
     const wider = { config: { intermediate_size: 5 }, numLabels: 3 };
@@ -116,6 +119,17 @@ describe('fromPretrained', () => {
     expect(
       infoOf(await loadRecorded(at(), CLASSIFIER, { ...wider, ignoreMismatchedSizes: true })).mismatchedKeys,
     ).to.have.length(6);
+  });
+
+  it('does not mix a model up with what else its folder holds', async () => {
+    const model = await loadRecorded(at('given'), BERT);
+    await model.savePretrained(writeFiles(at('saved'), { 'generation_config.json': {}, 'notes.txt': '' }));
+    expect(readdirSync(at('saved'))).to.have.members(['config.json', 'model.safetensors', 'notes.txt']);
+    writeFiles(at('saved'), { 'adapter_config.json': {} });
+    expect((await rejection(model.savePretrained(at('saved')))).message).to.include('holds an adapter');
+    const load = async () => (await AutoModel.fromPretrained(at('saved'))).dispose();
+    expect((await warningsOf(load)).join()).to.include('holds an adapter too');
+    model.dispose();
   });
 
   it("keeps labels' names through saving", async () => {

@@ -6,6 +6,7 @@ import { getPeftModel, PeftModel } from 'fulgur/models';
 import { expectValues } from '../../../test/support/expect-values.js';
 import { useTemporaryFolder } from '../../../test/support/temporary-folder.js';
 import { quietTrainer, rejection, weightsOf as numbersIn } from '../../../test/support/toy.js';
+import { warningsOf } from '../../core/test/support.js';
 import { decode } from '../../nn/test/layers/replay.js';
 import {
   expectGradients,
@@ -97,6 +98,16 @@ describe('LoRA', () => {
       const expected = model.forward(x).dataSync();
       expectValues(model.mergeAndUnload().forward(x), expected);
     });
+    model.dispose();
+  });
+
+  it('warns of trained state that an adapter leaves out', async () => {
+    const net = new nn.Sequential(new nn.Linear(2, 2), new nn.BatchNorm1d(2), new nn.LayerNorm(2));
+    const model = getPeftModel(net, { targetModules: ['0'] });
+    expect(await warningsOf(() => model.savePretrained(at()))).to.deep.equal([]);
+    net[2].unfreeze();
+    tf.tidy(() => void model.forward(tf.ones([3, 2])));
+    expect((await warningsOf(() => model.savePretrained(at()))).join()).to.match(/^ADAPTER_INCOMPLETE .* in 2, 1\./);
     model.dispose();
   });
 

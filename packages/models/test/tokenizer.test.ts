@@ -86,6 +86,7 @@ describe('AutoTokenizer', () => {
       [() => gpt2.encodeBatch('one text'), /an array of texts/],
       [() => gpt2.encodeBatch(['a', null]), /an array of texts/],
       [() => gpt2.encode('a', { truncation: true }), /maxLength, which its model does not state/],
+      [() => Object.assign(gpt2, { padToken: '[PAD]' }).encodeBatch(['a']), /padToken must be in the vocabulary/],
       [() => gpt2.decode([-100]), /each id must be/],
       [() => gpt2.applyChatTemplate([]), /chatTemplate/],
       [() => bert.encode('a b', { maxLength: 1 }), /more than the special tokens take/],

@@ -95,6 +95,10 @@ export class BertModel extends BaseModel<TextInputs> {
     this.pooler = hasPooler ? { dense: new nn.Linear(c.hidden_size, c.hidden_size) } : undefined;
   }
 
+  get hiddenSize(): number {
+    return this.settings.hidden_size;
+  }
+
   override get maxPositions(): number {
     return this.settings.max_position_embeddings;
   }
@@ -122,7 +126,7 @@ export const headDropoutOf = ({ settings: c }: BertModel) =>
 export class BertForSequenceClassification extends SequenceClassifier {
   bert = new BertModel(this.config);
   dropout = headDropoutOf(this.bert);
-  classifier = new nn.Linear(this.bert.settings.hidden_size, this.numLabels);
+  classifier = new nn.Linear(this.bert.hiddenSize, this.numLabels);
 
   protected logits(inputs: TextInputs): tf.Tensor {
     return this.classifier.forward(this.dropout.forward(this.bert.forward(inputs).poolerOutput!));
@@ -132,5 +136,5 @@ export class BertForSequenceClassification extends SequenceClassifier {
 export class BertForTokenClassification extends TokenClassifier {
   bert = new BertModel(this.config, false);
   dropout = headDropoutOf(this.bert);
-  classifier = new nn.Linear(this.bert.settings.hidden_size, this.numLabels);
+  classifier = new nn.Linear(this.bert.hiddenSize, this.numLabels);
 }

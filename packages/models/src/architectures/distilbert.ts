@@ -68,6 +68,10 @@ export class DistilBertModel extends BaseModel<TextInputs> {
   };
   transformer = { layer: Array.from({ length: this.settings.n_layers }, () => new DistilBertLayer(this.settings)) };
 
+  get hiddenSize(): number {
+    return this.settings.dim;
+  }
+
   override get maxPositions(): number {
     return this.settings.max_position_embeddings;
   }
@@ -99,8 +103,8 @@ export class DistilBertModel extends BaseModel<TextInputs> {
 
 export class DistilBertForSequenceClassification extends SequenceClassifier {
   distilbert = new DistilBertModel(this.config);
-  pre_classifier = new nn.Linear(this.distilbert.settings.dim, this.distilbert.settings.dim);
-  classifier = new nn.Linear(this.distilbert.settings.dim, this.numLabels);
+  pre_classifier = new nn.Linear(this.distilbert.hiddenSize, this.distilbert.hiddenSize);
+  classifier = new nn.Linear(this.distilbert.hiddenSize, this.numLabels);
   dropout = new nn.Dropout(this.distilbert.settings.seq_classif_dropout);
 
   protected logits(inputs: TextInputs): tf.Tensor {
@@ -112,5 +116,5 @@ export class DistilBertForSequenceClassification extends SequenceClassifier {
 export class DistilBertForTokenClassification extends TokenClassifier {
   distilbert = new DistilBertModel(this.config);
   dropout = new nn.Dropout(this.distilbert.settings.dropout);
-  classifier = new nn.Linear(this.distilbert.settings.dim, this.numLabels);
+  classifier = new nn.Linear(this.distilbert.hiddenSize, this.numLabels);
 }

@@ -78,6 +78,10 @@ export class GPT2Model extends BaseModel<TextInputs> {
   h = Array.from({ length: this.settings.n_layer }, (_, index) => new GPT2Block(this.settings, index));
   ln_f = normOf(this.settings);
 
+  get hiddenSize(): number {
+    return this.settings.n_embd;
+  }
+
   override get maxPositions(): number {
     return this.settings.n_positions;
   }
@@ -106,7 +110,7 @@ export class GPT2LMHeadModel extends CausalLM {
 
 export class GPT2ForSequenceClassification extends SequenceClassifier {
   transformer = new GPT2Model(this.config);
-  score = new nn.Linear(this.transformer.settings.n_embd, this.numLabels, { bias: false });
+  score = new nn.Linear(this.transformer.hiddenSize, this.numLabels, { bias: false });
 
   protected logits(inputs: TextInputs): tf.Tensor {
     return this.score.forward(
@@ -118,5 +122,5 @@ export class GPT2ForSequenceClassification extends SequenceClassifier {
 export class GPT2ForTokenClassification extends TokenClassifier {
   transformer = new GPT2Model(this.config);
   dropout = new nn.Dropout(this.transformer.settings.classifier_dropout ?? this.transformer.settings.hidden_dropout);
-  classifier = new nn.Linear(this.transformer.settings.n_embd, this.numLabels);
+  classifier = new nn.Linear(this.transformer.hiddenSize, this.numLabels);
 }

@@ -96,6 +96,10 @@ export class LlamaModel extends BaseModel<TextInputs> {
   layers = Array.from({ length: this.settings.num_hidden_layers }, (_, index) => new LlamaLayer(this.settings, index));
   norm = normOf(this.settings);
 
+  get hiddenSize(): number {
+    return this.settings.hidden_size;
+  }
+
   forward(inputs: TextInputs): BaseModelOutput {
     return scoped(() => {
       const rotate = rotation(this.frequencies, positionsOf(this, inputs, { isCausal: true }));
@@ -115,7 +119,7 @@ export class LlamaForCausalLM extends CausalLM {
 
 export class LlamaForSequenceClassification extends SequenceClassifier {
   model = new LlamaModel(this.config);
-  score = new nn.Linear(this.model.settings.hidden_size, this.numLabels, { bias: false });
+  score = new nn.Linear(this.model.hiddenSize, this.numLabels, { bias: false });
 
   protected logits(inputs: TextInputs): tf.Tensor {
     return this.score.forward(lastToken(this.model.forward(inputs).lastHiddenState, inputs, this.config.pad_token_id));
@@ -125,7 +129,7 @@ export class LlamaForSequenceClassification extends SequenceClassifier {
 export class LlamaForTokenClassification extends TokenClassifier {
   model = new LlamaModel(this.config);
   dropout = new nn.Dropout(this.model.settings.classifier_dropout ?? this.model.settings.hidden_dropout);
-  score = new nn.Linear(this.model.settings.hidden_size, this.numLabels);
+  score = new nn.Linear(this.model.hiddenSize, this.numLabels);
 
   get classifier(): nn.Linear {
     return this.score;

@@ -110,6 +110,10 @@ export class ResNetModel extends BaseModel<ImageInputs> {
     this.encoder = { stages };
   }
 
+  get hiddenSize(): number {
+    return this.settings.hidden_sizes.at(-1)!;
+  }
+
   override initParameter(parameter: tf.Variable): void {
     initResNetParameter(parameter);
   }
@@ -126,10 +130,7 @@ export class ResNetModel extends BaseModel<ImageInputs> {
 
 export class ResNetForImageClassification extends ImageClassifier {
   resnet = new ResNetModel(this.config);
-  classifier = new nn.Sequential(
-    new nn.Identity(),
-    new nn.Linear(this.resnet.settings.hidden_sizes.at(-1)!, this.numLabels),
-  );
+  classifier = new nn.Sequential(new nn.Identity(), new nn.Linear(this.resnet.hiddenSize, this.numLabels));
 
   protected logits(inputs: ImageInputs): tf.Tensor {
     return this.classifier.forward(this.resnet.forward(inputs).poolerOutput!);

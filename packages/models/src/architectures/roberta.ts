@@ -32,9 +32,9 @@ export class RobertaModel extends BertModel {
 export class RobertaForSequenceClassification extends SequenceClassifier {
   roberta = new RobertaModel(this.config, false);
   classifier = {
-    dense: new nn.Linear(this.roberta.settings.hidden_size, this.roberta.settings.hidden_size),
+    dense: new nn.Linear(this.roberta.hiddenSize, this.roberta.hiddenSize),
     dropout: headDropoutOf(this.roberta),
-    out_proj: new nn.Linear(this.roberta.settings.hidden_size, this.numLabels),
+    out_proj: new nn.Linear(this.roberta.hiddenSize, this.numLabels),
   };
 
   protected logits(inputs: TextInputs): tf.Tensor {
@@ -47,7 +47,7 @@ export class RobertaForSequenceClassification extends SequenceClassifier {
 export class RobertaForTokenClassification extends TokenClassifier {
   roberta = new RobertaModel(this.config, false);
   dropout = headDropoutOf(this.roberta);
-  classifier = new nn.Linear(this.roberta.settings.hidden_size, this.numLabels);
+  classifier = new nn.Linear(this.roberta.hiddenSize, this.numLabels);
 }
 
 // A saved config names its class.

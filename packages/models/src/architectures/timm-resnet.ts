@@ -114,7 +114,7 @@ export class TimmResNet extends TimmModel {
     });
   }
 
-  get numFeatures(): number {
+  get hiddenSize(): number {
     return this.blocks.at(-1)!.width;
   }
 

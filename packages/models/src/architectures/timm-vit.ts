@@ -64,17 +64,17 @@ class Block extends nn.Module {
 
 export class TimmViT extends TimmModel {
   readonly settings = readArguments(this.config, VITS[this.config.architecture as string] ?? {}, TABLE);
-  cls_token = tokenParameter(1, this.numFeatures);
-  pos_embed = tokenParameter(1 + patchCount(this.settings.img_size, this.settings.patch_size), this.numFeatures);
+  cls_token = tokenParameter(1, this.hiddenSize);
+  pos_embed = tokenParameter(1 + patchCount(this.settings.img_size, this.settings.patch_size), this.hiddenSize);
   patch_embed = {
-    proj: new nn.Conv2d(this.settings.in_chans, this.numFeatures, this.settings.patch_size, {
+    proj: new nn.Conv2d(this.settings.in_chans, this.hiddenSize, this.settings.patch_size, {
       stride: this.settings.patch_size,
     }),
   };
   blocks = Array.from({ length: this.settings.depth }, () => new Block(this.settings));
-  norm = normOf(this.numFeatures);
+  norm = normOf(this.hiddenSize);
 
-  get numFeatures(): number {
+  get hiddenSize(): number {
     return this.settings.embed_dim;
   }
 

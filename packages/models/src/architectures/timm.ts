@@ -20,8 +20,6 @@ export function readArguments<Table extends Record<string, Setting<unknown>>>(
 }
 
 export abstract class TimmModel extends BaseModel<ImageInputs> {
-  abstract get numFeatures(): number;
-
   protected override savedConfig(): ModelConfig {
     const { label_names, label_descriptions, ...config } = this.config;
     return { ...config, num_classes: 0, pretrained_cfg: { ...(config.pretrained_cfg as object), num_classes: 0 } };
@@ -35,14 +33,22 @@ export abstract class TimmClassifier extends ImageClassifier {
   ) {
     super(base.config);
     const fields = new Set(base.namedParameters().map(([name]) => name.split('.')[0]!));
-    for (const field of fields) Reflect.set(this, field, Reflect.get(base, field));
+    for (const field of fields) {
+      const [get, set] = [(): unknown => Reflect.get(base, field), (value: unknown) => Reflect.set(base, field, value)];
+      Object.defineProperty(this, field, { get, set, enumerable: true });
+    }
     Reflect.set(
       this,
       headName,
-      this.numLabels > 0 ? new nn.Linear(base.numFeatures, this.numLabels) : new nn.Identity(),
+      this.numLabels > 0 ? new nn.Linear(base.hiddenSize, this.numLabels) : new nn.Identity(),
     );
     // Not enumerable, so that its weights have no second name.
     Object.defineProperty(this, 'baseModel', { value: base });
+  }
+
+  override train(mode = true): this {
+    this.baseModel.train(mode);
+    return super.train(mode);
   }
 
   protected logits(inputs: ImageInputs): tf.Tensor {

@@ -113,6 +113,10 @@ export class ViTModel extends BaseModel<ImageInputs> {
     this.pooler = hasPooler ? { dense: new nn.Linear(width, c.pooler_output_size ?? width) } : undefined;
   }
 
+  get hiddenSize(): number {
+    return this.settings.hidden_size;
+  }
+
   override keyFor(stored: string): string {
     return RENAMED.reduce((name, [now, old]) => name.replace(old, now), stored);
   }
@@ -139,7 +143,7 @@ export class ViTModel extends BaseModel<ImageInputs> {
 
 export class ViTForImageClassification extends ImageClassifier {
   vit = new ViTModel(this.config, false);
-  classifier = new nn.Linear(this.vit.settings.hidden_size, this.numLabels);
+  classifier = new nn.Linear(this.vit.hiddenSize, this.numLabels);
 
   protected logits(inputs: ImageInputs): tf.Tensor {
     return this.classifier.forward(firstToken(this.vit.forward(inputs).lastHiddenState));

@@ -1,4 +1,5 @@
 // The settings of `generate`: the caller's, else the model's `generation_config.json`, else transformers' defaults.
+import { isDeepStrictEqual } from 'node:util';
 import { checkOptions, checkValue, rules, warnOnce, type Rules, type tf } from '@fulgur/runtime';
 import { readConfig, type ModelConfig } from '../pretrained/config.js';
 import { TENSOR } from '../pretrained/inputs.js';
@@ -8,6 +9,8 @@ export interface GenerateOptions {
   /** Int32 `[batch, tokens]`. Rows of different lengths are padded on the left. */
   inputIds: tf.Tensor;
   attentionMask?: tf.Tensor;
+  /** Is not read. It lets any tokenizer's batch be passed whole. */
+  tokenTypeIds?: tf.Tensor;
   /** Defaults to 20. */
   maxNewTokens?: number;
   /** Whether each token is drawn at random. By default the likeliest is taken. */
@@ -26,7 +29,9 @@ export interface GenerateOptions {
   padTokenId?: number;
 }
 
-export type GenerationSettings = Required<Omit<GenerateOptions, 'inputIds' | 'attentionMask' | 'padTokenId'>> &
+export type GenerationSettings = Required<
+  Omit<GenerateOptions, 'inputIds' | 'attentionMask' | 'tokenTypeIds' | 'padTokenId'>
+> &
   Pick<GenerateOptions, 'padTokenId'>;
 
 const ID = rules.integerFrom(0);
@@ -58,24 +63,37 @@ const NOT_DONE = {
   min_new_tokens: 0,
   min_p: 0,
   typical_p: 1,
-  bad_words_ids: null,
-  suppress_tokens: null,
+  num_return_sequences: 1,
+  bad_words_ids: [],
+  suppress_tokens: [],
+  begin_suppress_tokens: [],
+  sequence_bias: [],
+  stop_strings: [],
   forced_bos_token_id: null,
   forced_eos_token_id: null,
 };
 
+const SAMPLING = ['temperature', 'topK', 'topP'];
+
 const snakeCase = (name: string): string => name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
 
 export function settingsOf(options: GenerateOptions, file: ModelConfig): GenerationSettings {
-  checkOptions('generate', options, { inputIds: TENSOR, attentionMask: TENSOR, ...RULES });
+  checkOptions('generate', options, { inputIds: TENSOR, attentionMask: TENSOR, tokenTypeIds: TENSOR, ...RULES });
   checkValue('generate', 'inputIds', options.inputIds, TENSOR);
   const settings: Record<string, unknown> = { ...DEFAULTS };
+  // It counts the prompt too.
+  const room = Number(file.max_length) - options.inputIds.shape.at(-1)!;
+  if (room > 0) settings.maxNewTokens = room;
   for (const [name, rule] of Object.entries(RULES)) {
+    // A file for greedy search may hold values that no draw could use.
+    if (!settings.doSample && SAMPLING.includes(name)) continue;
     const key = snakeCase(name);
     const inFile = () => readConfig(file, { [key]: { rule, read: (given) => given } })[key];
     settings[name] = Reflect.get(options, name) ?? inFile() ?? settings[name];
   }
-  const ignored = Object.entries(NOT_DONE).flatMap(([name, idle]) => ((file[name] ?? idle) === idle ? [] : [name]));
+  const ignored = Object.entries(NOT_DONE).flatMap(([name, idle]) =>
+    isDeepStrictEqual(file[name] ?? idle, idle) ? [] : [name],
+  );
   if (ignored.length > 0) warnOnce('SETTING_IGNORED', `generate does not follow the model's ${ignored.join(', ')}.`);
   if (!settings.doSample && (options.temperature ?? options.topK ?? options.topP) !== undefined) {
     warnOnce('SETTING_IGNORED', 'generate: temperature, topK and topP do nothing without doSample: true.');

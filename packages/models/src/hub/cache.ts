@@ -35,7 +35,18 @@ export class ModelCache {
   }
 
   async noteCommit(revision: string, commit: string): Promise<void> {
-    if (revision !== commit) await this.#note(commit, 'refs', revision);
+    const previous = await this.commitOf(revision);
+    if (revision === commit || previous === commit) return;
+    if (previous) {
+      const earlier = new Set([previous, ...(await this.earlierCommitsOf(revision))]);
+      await this.#note([...earlier].join('\n'), '.fulgur', 'earlier', revision);
+    }
+    await this.#note(commit, 'refs', revision);
+  }
+
+  /** What the revision stood for before that, newest first. */
+  async earlierCommitsOf(revision: string): Promise<string[]> {
+    return (await this.#read('.fulgur', 'earlier', revision))?.split('\n').filter(isCommit) ?? [];
   }
 
   /** With this list, which Python does not keep, a file that the model lacks can be told offline from one not fetched. */

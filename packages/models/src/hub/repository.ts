@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join, posix, resolve } from 'node:path';
 import { checkOptions, checkValue, describeValue, FulgurError, messageOf, rules, type Rules } from '@fulgur/runtime';
-import { isFile } from './cache.js';
+import { isFile, ModelCache } from './cache.js';
 import { isHubName, isInnerPath } from './names.js';
 import { settingsFor } from './settings.js';
 import { openSnapshot } from './snapshot.js';
@@ -117,4 +117,28 @@ export async function openRepository(name: string, options: HubOptions = {}): Pr
       return path === undefined ? undefined : readJson(path);
     },
   };
+}
+
+/** Gives `load` the repository. Offline, if the newest commit was cached only in part, it gives earlier ones in turn. */
+export async function withRepository<T>(
+  name: string,
+  options: HubOptions,
+  load: (repository: Repository) => Promise<T>,
+): Promise<T> {
+  const isUncached = (error: unknown) => error instanceof FulgurError && error.code === 'HUB_UNREACHABLE';
+  try {
+    return await load(await openRepository(name, options));
+  } catch (error) {
+    if (!isUncached(error)) throw error;
+    for (const revision of await new ModelCache(name, settingsFor(options)).earlierCommitsOf(
+      options.revision ?? 'main',
+    )) {
+      try {
+        return await load(await openRepository(name, { ...options, revision, localFilesOnly: true }));
+      } catch (next) {
+        if (!isUncached(next)) throw next;
+      }
+    }
+    throw error;
+  }
 }

@@ -1,16 +1,16 @@
 // A model with LoRA adapters in it, and PEFT's files for those.
 import { join } from 'node:path';
-import { openSafetensors, saveSafetensors, type StoredTensor } from '@fulgur/core';
+import { openSafetensors, saveSafetensors } from '@fulgur/core';
 import { nn } from '@fulgur/nn';
-import { checkOptions, checkValue, FulgurError, noGrad, rules, type tf } from '@fulgur/runtime';
+import { checkOptions, checkValue, FulgurError, noGrad, rules, warnOnce, type tf } from '@fulgur/runtime';
 import { Conv1D } from '../architectures/conv1d.js';
 import type { GenerateOptions } from '../generation/options.js';
-import { HUB_RULES, openRepository, type HubOptions } from '../hub/repository.js';
+import { HUB_RULES, withRepository, type HubOptions } from '../hub/repository.js';
 import { CausalLM } from '../pretrained/causal-lm.js';
 import { writeModelFile } from '../pretrained/files.js';
 import { SequenceClassifier, TokenClassifier } from '../pretrained/heads.js';
 import { assignStored } from '../pretrained/load-weights.js';
-import { PreTrainedModel } from '../pretrained/model.js';
+import { ADAPTER_FILE, PreTrainedModel } from '../pretrained/model.js';
 import {
   fileFromSettings,
   settingsFromFile,
@@ -19,6 +19,7 @@ import {
   type LoraSettings,
 } from './config.js';
 import { adapterFor, isAdaptable, LoraLayer, type Adaptable } from './layers.js';
+import { FACTOR, planFor, PREFIX, variablesOf } from './stored-names.js';
 import { replaceModules, untie } from './surgery.js';
 import { isUnder, ownerPathOf, targetsOf, wholePathsOf } from './targets.js';
 
@@ -31,19 +32,12 @@ export interface PeftFromPretrainedOptions extends HubOptions {
 /** Any module with a `forward`. */
 export type Adapted = nn.Module & { forward(...args: never[]): unknown };
 
-const [CONFIG_FILE, WEIGHTS_FILE] = ['adapter_config.json', 'adapter_model.safetensors'];
-const PREFIX = 'base_model.model.';
-const FACTOR = /\.(lora_[AB]\.weight|lora_embedding_[AB])$/;
+const WEIGHTS_FILE = 'adapter_model.safetensors';
 
 const UNADAPTED = rules.custom(
   'a module that has no adapters yet',
   (model) => model instanceof nn.Module && !model.modules().some((part) => part instanceof LoraLayer),
 );
-
-const variablesOf = (model: nn.Module) => [
-  ...model.namedParameters({ removeDuplicate: false }),
-  ...model.namedBuffers(),
-];
 
 function taskOf(model: nn.Module): string | null {
   if (model instanceof CausalLM) return 'CAUSAL_LM';
@@ -65,6 +59,9 @@ export class PeftModel<Model extends Adapted = Adapted> extends nn.Module {
   /** The model's own. */
   readonly forward: Model['forward'];
 
+  /** The values that the model's buffers had when it was wrapped. */
+  private readonly firstBuffers: WeakSet<object>;
+
   static {
     wrap = (...args) => new PeftModel(...args);
   }
@@ -79,6 +76,7 @@ export class PeftModel<Model extends Adapted = Adapted> extends nn.Module {
     // Before it holds the model, whose parts keep the modes that they have.
     this.train(model.training);
     this.base_model = { model };
+    this.firstBuffers = new WeakSet(model.buffers().map(({ dataId }) => dataId));
     this.forward = (...args: never[]) => model.forward(...args);
     for (const [path, part] of model.namedModules())
       if (isAdaptable(part) && this.trainsWhole(path)) untie(model, part);
@@ -98,10 +96,14 @@ export class PeftModel<Model extends Adapted = Adapted> extends nn.Module {
   ): Promise<PeftModel<Model>> {
     checkValue('PeftModel.fromPretrained', 'the model', model, UNADAPTED);
     checkOptions('PeftModel.fromPretrained', options, { ...HUB_RULES, isTrainable: rules.boolean });
-    const repository = await openRepository(name, options);
-    await repository.require(CONFIG_FILE);
-    const settings = settingsFromFile((await repository.json(CONFIG_FILE))!);
-    const adapted = await openSafetensors(await repository.require(WEIGHTS_FILE), async (tensors) => {
+    const [settings, path] = await withRepository(name, options, async (repository) => {
+      await repository.require(ADAPTER_FILE);
+      return [
+        settingsFromFile((await repository.json(ADAPTER_FILE))!),
+        await repository.require(WEIGHTS_FILE),
+      ] as const;
+    });
+    const adapted = await openSafetensors(path, async (tensors) => {
       const { targets, whole, byKey } = planFor(model, settings, tensors, name);
       const wrapped = new PeftModel(model, settings, targets, whole);
       const variables = new Map(variablesOf(model));
@@ -133,10 +135,11 @@ export class PeftModel<Model extends Adapted = Adapted> extends nn.Module {
     checkValue('savePretrained', 'the folder', folder, rules.string);
     const { model } = this;
     const adapters = this.adapters();
+    this.warnOfUnsaved();
     const info = model instanceof PreTrainedModel ? model.loadingInfo : undefined;
     const weights = Object.fromEntries(this.savedVariables().map(([key, variable]) => [PREFIX + key, variable]));
     await saveSafetensors(weights, join(folder, WEIGHTS_FILE), { metadata: { format: 'pt' } });
-    await writeModelFile(join(folder, CONFIG_FILE), {
+    await writeModelFile(join(folder, ADAPTER_FILE), {
       ...fileFromSettings(this.settings),
       base_model_name_or_path: info?.name ?? null,
       revision: info?.commit ?? null,
@@ -147,7 +150,7 @@ export class PeftModel<Model extends Adapted = Adapted> extends nn.Module {
     });
   }
 
-  /** Adds each update to its layer's weight, takes the adapters out, and gives the plain model. It stays frozen. */
+  /** Adds each update to its layer's weight, takes the adapters out, and gives the plain model. What was frozen stays so. */
   mergeAndUnload(): Model {
     const adapters = this.adapters().map(([, adapter]) => adapter);
     for (const adapter of adapters) {
@@ -170,6 +173,20 @@ export class PeftModel<Model extends Adapted = Adapted> extends nn.Module {
     );
   }
 
+  private warnOfUnsaved(): void {
+    const saved = new Set(this.savedVariables().map(([, variable]) => variable));
+    const changed = [
+      ...this.model.namedParameters().filter(([, { trainable }]) => trainable),
+      ...this.model.namedBuffers().filter(([, { dataId }]) => !this.firstBuffers.has(dataId)),
+    ];
+    const paths = new Set(changed.flatMap(([key, variable]) => (saved.has(variable) ? [] : [ownerPathOf(key)])));
+    if (paths.size === 0) return;
+    warnOnce(
+      'ADAPTER_INCOMPLETE',
+      `The adapter leaves out what training changes in ${[...paths].join(', ')}. Name those in modulesToSave, or save what mergeAndUnload gives.`,
+    );
+  }
+
   private trainsWhole(key: string): boolean {
     return this.wholePaths.some((path) => isUnder(key, path));
   }
@@ -178,37 +195,6 @@ export class PeftModel<Model extends Adapted = Adapted> extends nn.Module {
     const bias = { none: undefined, all: /(^|\.)bias$/, lora_only: /\.base_layer\.bias$/ }[this.settings.bias];
     return variablesOf(this.model).filter(([key]) => FACTOR.test(key) || this.trainsWhole(key) || bias?.test(key));
   }
-}
-
-/** Reads from the names in an adapter's file which layers it adapts, and checks it all before the model is changed. */
-function planFor(model: nn.Module, { r, bias }: LoraSettings, tensors: StoredTensor[], name: string) {
-  const [modules, variables] = [new Map(model.namedModules()), new Map(variablesOf(model))];
-  const [targets, whole, byKey] = [new Map<Adaptable, number>(), new Set<string>(), new Map<string, StoredTensor>()];
-  const refuse = (problem: string): never => {
-    throw new FulgurError(
-      'STATE_DICT_MISMATCH',
-      `The adapter '${name}' does not fit ${model.constructor.name}: ${problem}. Load its base model with the head and the numLabels that it was trained with.`,
-    );
-  };
-  for (const stored of tensors) {
-    const given = stored.name.replace(PREFIX, '').replace('.base_layer.', '.');
-    const key = (model instanceof PreTrainedModel && model.baseModel.keyFor(given)) || given;
-    const layer = FACTOR.test(key) ? modules.get(key.replace(FACTOR, '')) : undefined;
-    let shape = variables.get(key)?.shape;
-    if (isAdaptable(layer)) {
-      const [from, to] = layer instanceof nn.Embedding ? layer.weight.shape : [layer.inFeatures, layer.outFeatures];
-      shape = /A(\.weight)?$/.test(key) ? [r, from!] : [to!, r];
-      targets.set(layer, (targets.get(layer) ?? 0) + 1);
-    } else if (given === stored.name.replace(PREFIX, '') && (bias === 'none' || !key.endsWith('.bias')))
-      whole.add(ownerPathOf(key));
-    if (!shape) refuse(`it has no place for ${key}`);
-    if (shape!.join() !== stored.shape.join())
-      refuse(`${key} is [${stored.shape.join(', ')}], not [${shape!.join(', ')}]`);
-    byKey.set(key, stored);
-  }
-  if (targets.size === 0 || [...targets.values()].some((count) => count !== 2))
-    refuse('its file lacks some of its factors');
-  return { targets: [...targets.keys()], whole: wholePathsOf(model, [...whole]), byKey };
 }
 
 /** Freezes `model`, and puts a LoRA adapter around some of its layers, in place. It keeps its mode. */

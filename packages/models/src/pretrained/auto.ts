@@ -12,11 +12,11 @@ import {
   warnOnce,
   type Rules,
 } from '@fulgur/runtime';
-import { HUB_RULES, openRepository, type HubOptions, type Repository } from '../hub/repository.js';
+import { HUB_RULES, withRepository, type HubOptions, type Repository } from '../hub/repository.js';
 import { isTimm, unsupported, type ModelConfig } from './config.js';
 import { LABEL_RULES, withLabels, type LabelOptions } from './labels.js';
 import { findWeightFiles, initialize, loadWeights } from './load-weights.js';
-import { GENERATION_FILE, PREPROCESSOR_FILE, type LoadingInfo, type PreTrainedModel } from './model.js';
+import { ADAPTER_FILE, GENERATION_FILE, PREPROCESSOR_FILE, type LoadingInfo, type PreTrainedModel } from './model.js';
 
 /** The options of `fromPretrained`. */
 export interface FromPretrainedOptions extends HubOptions, LabelOptions {
@@ -42,13 +42,16 @@ const RULES: Rules<FromPretrainedOptions> = {
 const MOST_NAMED = 6;
 
 async function configIn(repository: Repository): Promise<ModelConfig> {
-  if (!(await repository.find('config.json')) && (await repository.find('adapter_config.json'))) {
-    const base = (await repository.json('adapter_config.json'))?.base_model_name_or_path;
+  const { name } = repository;
+  const adapter = await repository.json(ADAPTER_FILE);
+  if (adapter && !(await repository.find('config.json'))) {
     throw new FulgurError(
       'MODEL_FILE_MISSING',
-      `'${repository.name}' holds only an adapter. Load its base model, ${describeValue(base)}, and give both to PeftModel.fromPretrained.`,
+      `'${name}' holds only an adapter. Load its base model, ${describeValue(adapter.base_model_name_or_path)}, and give both to PeftModel.fromPretrained.`,
     );
   }
+  if (adapter)
+    warnOnce('SETTING_IGNORED', `'${name}' holds an adapter too. To apply it, use PeftModel.fromPretrained.`);
   await repository.require('config.json');
   return (await repository.json('config.json'))!;
 }
@@ -99,7 +102,14 @@ export class AutoClass<Model extends PreTrainedModel> {
   /** Loads a model from the Hub or from a folder. It comes in evaluation mode: call `train()` to fine-tune it. */
   async fromPretrained(name: string, options: FromPretrainedOptions = {}): Promise<Model> {
     checkOptions(`${this.name}.fromPretrained`, options, RULES);
-    const repository = await openRepository(name, options);
+    const { num_labels, ...config } = options.config ?? {};
+    const numLabels = options.numLabels ?? (num_labels as number | undefined);
+    checkOptions(`${this.name}.fromPretrained`, { numLabels }, { numLabels: LABEL_RULES.numLabels });
+    return withRepository(name, options, (repository) => this.#load(repository, { ...options, config, numLabels }));
+  }
+
+  async #load(repository: Repository, options: FromPretrainedOptions): Promise<Model> {
+    const { name } = repository;
     // Built first, so that a model which cannot be is not downloaded.
     const model = this.#build(withLabels({ ...(await configIn(repository)), ...options.config }, options));
     try {

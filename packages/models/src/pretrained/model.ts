@@ -1,9 +1,10 @@
 // What every pretrained model has: a config, a note of where it came from, and a way back to files.
+import { existsSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { saveSafetensors } from '@fulgur/core';
 import { nn, type StateDict } from '@fulgur/nn';
-import { checkpoint, checkValue, rules, scoped, TensorOwner, tf } from '@fulgur/runtime';
+import { checkpoint, checkValue, FulgurError, isPlainObject, rules, scoped, TensorOwner, tf } from '@fulgur/runtime';
 import { isTimm, readConfig, setting, type ModelConfig } from './config.js';
 import { writeModelFile } from './files.js';
 import { preprocessingOf, type ImagePreprocessing } from './preprocessing.js';
@@ -24,6 +25,7 @@ export interface LoadingInfo {
 
 export const WEIGHTS_FILE = 'model.safetensors';
 export const INDEX_FILE = 'model.safetensors.index.json';
+export const ADAPTER_FILE = 'adapter_config.json';
 export const GENERATION_FILE = 'generation_config.json';
 export const PREPROCESSOR_FILE = 'preprocessor_config.json';
 
@@ -46,6 +48,20 @@ export abstract class PreTrainedModel extends nn.Module {
     return preprocessingOf(this.config, this.settingsFiles[PREPROCESSOR_FILE]);
   }
 
+  /** The part at a path such as `'bert.encoder.layer.0'`, for example to freeze it. */
+  getSubmodule(path: string): nn.Module {
+    checkValue('getSubmodule', 'the path', path, rules.string);
+    const part = path.split('.').reduce<unknown>((holder, name) => Reflect.get(Object(holder) as object, name), this);
+    if (part instanceof nn.Module) return part;
+    // A list or a record of modules.
+    const group = Object.assign(new nn.Module(), Array.isArray(part) || isPlainObject(part) ? part : {});
+    if (group.children().length > 0) return group;
+    throw new FulgurError(
+      'UNKNOWN_NAME',
+      `${this.constructor.name} has no module at '${path}'. namedModules() lists the paths.`,
+    );
+  }
+
   /** From now on each block recomputes its activations in the backward pass, as `checkpoint` does. */
   gradientCheckpointingEnable(): void {
     this.baseModel.gradientCheckpointing = true;
@@ -59,6 +75,12 @@ export abstract class PreTrainedModel extends nn.Module {
   /** Writes `config.json` and `model.safetensors` in float32, as transformers or timm loads them. */
   async savePretrained(folder: string): Promise<void> {
     checkValue('savePretrained', 'the folder', folder, rules.string);
+    if (existsSync(join(folder, ADAPTER_FILE))) {
+      throw new FulgurError(
+        'CONFLICTING_OPTIONS',
+        `'${folder}' holds an adapter, which transformers would add to this model. Choose another folder.`,
+      );
+    }
     const owner = new TensorOwner();
     try {
       const weights = owner.run(() => this.savedWeights());
@@ -66,8 +88,9 @@ export abstract class PreTrainedModel extends nn.Module {
     } finally {
       owner.release();
     }
-    // It would lead some loaders to the shards of an earlier model.
-    await rm(join(folder, INDEX_FILE), { force: true });
+    // Those of a model that was here before would pass for this one's.
+    for (const name of [INDEX_FILE, GENERATION_FILE, PREPROCESSOR_FILE].filter((file) => !this.settingsFiles[file]))
+      await rm(join(folder, name), { force: true });
     const files = { ...this.settingsFiles, 'config.json': this.savedConfig() };
     for (const [name, contents] of Object.entries(files)) await writeModelFile(join(folder, name), contents);
   }
@@ -111,6 +134,9 @@ export abstract class BaseModel<Inputs extends object = object> extends PreTrain
   get baseModel(): BaseModel {
     return this;
   }
+
+  /** The size of the last axis of `lastHiddenState`. */
+  abstract get hiddenSize(): number;
 
   /** The most tokens that a sequence may have. */
   get maxPositions(): number {

@@ -44,16 +44,36 @@ function wordPiece(lines: string[], settings: TokenizerSettings): Definition {
   };
 }
 
-function bytePairs(
-  vocab: Record<string, number>,
-  merges: string[],
-  { tokens: { cls_token, sep_token } }: TokenizerSettings,
-): Definition {
-  const bytes = { type: 'ByteLevel', add_prefix_space: false, trim_offsets: false, use_regex: true };
-  const ends = cls_token && sep_token && { sep: [sep_token, vocab[sep_token]], cls: [cls_token, vocab[cls_token]] };
+/** Puts GPT-2's marks around each text, as far as the config asks for them. */
+function markingEnds(vocab: Record<string, number>, { config, tokens }: TokenizerSettings): Part {
+  const [before, after] = [config.add_bos_token && tokens.bos_token, config.add_eos_token && tokens.eos_token].map(
+    (id) => (id ? [id as string] : []),
+  ) as [string[], string[]];
+  const marked = (text: string, type_id: number) => {
+    const mark = (id: string) => ({ SpecialToken: { id, type_id } });
+    return [...before.map(mark), { Sequence: { id: text, type_id } }, ...after.map(mark)];
+  };
+  const special_tokens = Object.fromEntries(
+    [...before, ...after].map((id) => [id, { id, ids: [vocab[id]], tokens: [id] }]),
+  );
   return {
-    pre_tokenizer: { ...bytes },
-    post_processor: ends ? { type: 'RobertaProcessing', ...ends, trim_offsets: true, add_prefix_space: false } : bytes,
+    type: 'TemplateProcessing',
+    single: marked('A', 0),
+    pair: [...marked('A', 0), ...marked('B', 1)],
+    special_tokens,
+  };
+}
+
+function bytePairs(vocab: Record<string, number>, merges: string[], settings: TokenizerSettings): Definition {
+  const { cls_token, sep_token } = settings.tokens;
+  const bytes = { type: 'ByteLevel', add_prefix_space: false, trim_offsets: false, use_regex: true };
+  const ends = { sep: [sep_token, vocab[sep_token!]], cls: [cls_token, vocab[cls_token!]] };
+  return {
+    pre_tokenizer: bytes,
+    post_processor:
+      settings.family === 'roberta'
+        ? { type: 'RobertaProcessing', ...ends, trim_offsets: true, add_prefix_space: false }
+        : markingEnds(vocab, settings),
     decoder: bytes,
     model: { type: 'BPE', vocab, merges: merges.filter((line) => line && !line.startsWith('#version')) },
   };
@@ -74,19 +94,15 @@ async function fromFiles(repository: Repository, settings: TokenizerSettings): P
   );
 }
 
-/** Makes each token that the settings name one that is never split. */
+/** Makes each token that the settings name one that is never split. A new one gets the next id. */
 function addTokens(definition: Definition, { addedTokens }: TokenizerSettings): void {
   const { vocab } = definition.model;
   const added = (definition.added_tokens ??= []);
-  const idOf = (content: string) =>
-    Array.isArray(vocab)
-      ? vocab.findIndex(([piece]) => piece === content)
-      : Object.hasOwn(vocab, content)
-        ? vocab[content]!
-        : -1;
+  const ids = new Map(Array.isArray(vocab) ? vocab.map(([piece], id) => [piece, id]) : Object.entries(vocab));
   for (const token of addedTokens) {
-    const id = token.id ?? idOf(token.content);
-    if (id < 0 || added.some(({ content }) => content === token.content)) continue;
+    if (added.some(({ content }) => content === token.content)) continue;
+    const id =
+      token.id ?? ids.get(token.content) ?? added.reduce((next, other) => Math.max(next, other.id + 1), ids.size);
     added.push({ single_word: false, lstrip: false, rstrip: false, normalized: !token.special, ...token, id });
   }
   added.sort((a, b) => a.id - b.id);

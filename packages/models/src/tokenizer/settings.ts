@@ -2,6 +2,7 @@
 import { readFile } from 'node:fs/promises';
 import { isPlainObject } from '@fulgur/runtime';
 import type { Repository } from '../hub/repository.js';
+import { readConfig, setting } from '../pretrained/config.js';
 
 export const ROLES = [
   'bos_token',
@@ -72,19 +73,22 @@ export async function readSettings(
   const family = kind === 'distilbert' ? 'bert' : kind;
   const tokens: SpecialTokens = {};
   for (const role of ROLES) tokens[role] = role in config ? textOf(config[role]) : DEFAULT_TOKENS[family]?.[role];
-  const further = Object.values(config.additional_special_tokens ?? config.extra_special_tokens ?? {}).map(textOf);
-  const special = [...Object.values(tokens), ...further].flatMap((content) => content ?? []);
+  const further: unknown[] = Object.values(config.additional_special_tokens ?? config.extra_special_tokens ?? {});
+  const special = [...ROLES.map((role) => config[role] ?? tokens[role]), ...further].flatMap((token) => {
+    const [content, { lstrip, rstrip, single_word }] = [textOf(token), Object(token) as Record<string, unknown>];
+    return content ? [{ content, special: true, lstrip: !!lstrip, rstrip: !!rstrip, single_word: !!single_word }] : [];
+  });
+  readConfig(config, { split_special_tokens: setting.oneOf(false) });
   const addedTokens = [
     ...Object.entries(config.added_tokens_decoder ?? {}).map(([id, token]) => ({
       ...(token as { content: string; special: boolean }),
       id: Number(id),
     })),
     ...Object.entries(await older('added_tokens.json')).map(([content, id]) => ({
-      content,
+      ...(special.find((token) => token.content === content) ?? { content, special: false }),
       id: id as number,
-      special: special.includes(content),
     })),
-    ...special.map((content) => ({ content, special: true })),
+    ...special,
   ];
   const inputs = config.model_input_names;
   const givesTypeIds = Array.isArray(inputs) ? inputs.includes('token_type_ids') : family === 'bert';

@@ -12,7 +12,7 @@ import {
   type tf,
 } from '@fulgur/runtime';
 import { Template } from '@huggingface/jinja';
-import { HUB_RULES, openRepository, type HubOptions } from '../hub/repository.js';
+import { HUB_RULES, withRepository, type HubOptions } from '../hub/repository.js';
 import { writeModelFile } from '../pretrained/files.js';
 import { newBackend, type Backend, type Encoding, type Sequence, type Truncation } from './backend.js';
 import { readDefinition, type Definition } from './definition.js';
@@ -54,6 +54,12 @@ export interface ChatMessage {
 export interface TokenizerOptions extends HubOptions {
   /** For GPT-2 and RoBERTa: treats a text's first word as if a space came before it. Lists of words need it. */
   addPrefixSpace?: boolean;
+}
+
+interface Row {
+  ids: readonly number[];
+  typeIds?: readonly number[];
+  labels?: readonly number[];
 }
 
 const STRATEGIES = { longest_first: 'LongestFirst', only_first: 'OnlyFirst', only_second: 'OnlySecond' } as const;
@@ -119,10 +125,11 @@ export class AutoTokenizer {
   /** Loads the tokenizer of a model on the Hub or in a folder. */
   static async fromPretrained(name: string, options: TokenizerOptions = {}): Promise<AutoTokenizer> {
     checkOptions('AutoTokenizer.fromPretrained', options, { ...HUB_RULES, addPrefixSpace: rules.boolean });
-    const repository = await openRepository(name, options);
     const { addPrefixSpace: add_prefix_space } = options;
-    const settings = await readSettings(repository, add_prefix_space === undefined ? {} : { add_prefix_space });
-    return new AutoTokenizer(settings, await readDefinition(repository, settings), await newBackend());
+    return withRepository(name, options, async (repository) => {
+      const settings = await readSettings(repository, add_prefix_space === undefined ? {} : { add_prefix_space });
+      return new AutoTokenizer(settings, await readDefinition(repository, settings), await newBackend());
+    });
   }
 
   /** How many ids there are, those of added tokens included. */
@@ -206,19 +213,26 @@ export class AutoTokenizer {
 
   /** Makes a batch of what `tokenizeBatch` gave. A row's `labels`, one for each token, are padded with -100. */
   pad(
-    rows: readonly { ids: readonly number[]; typeIds?: readonly number[]; labels?: readonly number[] }[],
+    rows: readonly (Row & { labels: readonly number[] })[],
+    options?: PaddingOptions & { maxLength?: number },
+  ): EncodedBatch & { labels: tf.Tensor2D };
+  pad(rows: readonly Row[], options?: PaddingOptions & { maxLength?: number }): EncodedBatch;
+  pad(
+    rows: readonly Row[],
     options: PaddingOptions & { maxLength?: number } = {},
   ): EncodedBatch & { labels?: tf.Tensor2D } {
     const isRow = (row: unknown) => Array.isArray((row as Encoding | null)?.ids);
     checkValue('pad', 'the rows', rows, rules.arrayOf(rules.custom('a record with ids', isRow)));
     checkOptions('pad', options, { ...PADDING_RULES, maxLength: RULES.maxLength });
     const { padding, paddingSide: side = this.paddingSide, padToMultipleOf: step = 1, maxLength } = options;
+    const known = rules.custom('in the vocabulary', (token) => token === undefined || this.padTokenId !== undefined);
+    checkValue('The tokenizer', 'padToken', this.padToken, known);
     const least = padding === 'max_length' ? this.#limit(maxLength) : 0;
     const length = Math.ceil(rows.reduce((most, { ids }) => Math.max(most, ids.length), least) / step) * step;
     const hasLabels = rows.some(({ labels }) => labels);
     for (const { ids, labels } of hasLabels ? rows : [])
       checkValue('pad', "the number of a row's labels", labels?.length, rules.oneOf(ids.length));
-    const column = (pick: (row: (typeof rows)[number]) => readonly number[], filler?: number) =>
+    const column = (pick: (row: Row) => readonly number[], filler?: number) =>
       padRows(rows.map(pick), length, side, filler);
     return scoped(() => ({
       inputIds: column(({ ids }) => ids, this.padTokenId),
