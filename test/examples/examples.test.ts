@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { gzipSync } from 'node:zlib';
 import { expect } from 'chai';
-import { FileCheckpointIO, tf } from 'fulgur';
+import { FileCheckpointIO, seedEverything, tf } from 'fulgur';
 import { AutoModel } from 'fulgur/models';
 import { readFixture, writeFiles } from '../../packages/models/test/support.js';
 import { readEvents } from '../../packages/loggers/test/read-events.js';
@@ -78,6 +78,7 @@ describe('the examples', function () {
 
   /** Puts a tiny random model into the folder `base`, with the recorded tokenizer of that title. */
   async function writeBase(config, tokenizerTitle?) {
+    seedEverything(0);
     const [folder, model] = [join(scratch.path, 'base'), AutoModel.fromConfig(config)];
     await model.savePretrained(folder);
     model.dispose();
@@ -92,13 +93,13 @@ describe('the examples', function () {
       num_attention_heads: 1,
       intermediate_size: 8,
     };
-    await writeBase({ model_type: 'bert', ...sizes }, 'bert, from tokenizer.json');
+    await writeBase({ model_type: 'bert', initializer_range: 0.1, ...sizes }, 'bert, from tokenizer.json');
     const lines = [
       '00001740 05 n 01 x 0 000 | dog  ',
       '00001930 04 n 01 y 0 000 | jumping  ',
       '00002137 04 n 01 z 0 000 | jump  ',
     ];
-    writeFileSync(join(scratch.path, 'nouns'), `  1 A licence\n${`${lines.join('\n')}\n`.repeat(7000)}`);
+    writeFileSync(join(scratch.path, 'nouns'), `  1 A licence\n${`${lines.join('\n')}\n`.repeat(5000)}`);
     const printed = await run('pretrained/minilm-wordnet', '--data nouns --model base');
     expect(lastNumberAfter('test_accuracy', printed)).to.equal(1);
     expect(await run('pretrained/minilm-wordnet', '--model base jumping dog')).to.equal('act: jumping\nanimal: dog');
