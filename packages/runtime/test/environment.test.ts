@@ -1,9 +1,13 @@
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { expect } from 'chai';
+import { useTemporaryFolder } from '../../../test/support/temporary-folder.js';
+import { cpuQuota } from '../src/backend/cpu-quota.js';
 import { prepareEnvironment } from '../src/backend/environment.js';
 
-function prepared(given, { cpus = 16, allowedCpus = 16, gpus = 0 } = {}) {
+function prepared(given, { cpus = 16, allowedCpus = 16, quota = Infinity, gpus = 0 } = {}) {
   const env = { ...given };
-  prepareEnvironment(env, { cpus: () => cpus, allowedCpus: () => allowedCpus, gpus: () => gpus });
+  prepareEnvironment(env, { cpus: () => cpus, allowedCpus: () => allowedCpus, quota: () => quota, gpus: () => gpus });
   return env;
 }
 
@@ -17,6 +21,16 @@ describe("TensorFlow's environment", () => {
       expect(env.TF_ENABLE_ONEDNN_OPTS).to.equal('1');
       expect(env).not.to.have.any.keys('TF_NUM_INTRAOP_THREADS', 'TF_NUM_INTEROP_THREADS', 'CUDA_VISIBLE_DEVICES');
     }
+  });
+
+  it("follows a container's quota, and shares it among the ranks that a process launches", () => {
+    const launcher = prepared({}, { quota: 3.5 });
+    expect(launcher.TF_NUM_INTRAOP_THREADS).to.equal('4');
+    expect(threads({ ...launcher, ...mpirun(0, 2) }, { quota: 3.5 })).to.equal('2');
+    expect(
+      threads({ ...prepared({ TF_NUM_INTRAOP_THREADS: '4' }, { quota: 4 }), ...mpirun(0, 2) }, { quota: 4 }),
+    ).to.equal('4');
+    expect(threads({}, { quota: 32 })).to.equal(undefined);
   });
 
   it('keeps what the user set', () => {
@@ -45,4 +59,35 @@ describe("TensorFlow's environment", () => {
     expect(gpu(1, { CUDA_VISIBLE_DEVICES: '' })).to.equal('');
     expect(prepared(mpirun(1, 3))).not.to.have.property('CUDA_VISIBLE_DEVICES');
   });
+});
+
+describe('The CPU quota', () => {
+  const at = useTemporaryFolder();
+  const V1 = '4:cpuset:/other\n3:cpu,cpuacct:/docker/abc\n';
+
+  for (const [title, groups, files, expected] of [
+    [
+      'is the tightest above the process',
+      '0::/a/b\n',
+      { 'a/cpu.max': '150000 100000\n', 'a/b/cpu.max': 'max 100000\n' },
+      1.5,
+    ],
+    [
+      "is read at a container's top",
+      V1,
+      { 'cpu/cpu.cfs_quota_us': '200000\n', 'cpu/cpu.cfs_period_us': '100000\n' },
+      2,
+    ],
+    ['may be unlimited', V1, { 'cpu/cpu.cfs_quota_us': '-1\n', 'cpu/cpu.cfs_period_us': '100000\n' }, Infinity],
+    ['is unlimited without control groups', '', {}, Infinity],
+  ]) {
+    it(title, () => {
+      const paths = Object.entries(files).map(([name, text]) => [at('sys/fs/cgroup', name), text]);
+      for (const [path, text] of [...paths, [at('proc/self/cgroup'), groups]]) {
+        mkdirSync(dirname(path), { recursive: true });
+        writeFileSync(path, text);
+      }
+      expect(cpuQuota(at())).to.equal(expected);
+    });
+  }
 });

@@ -1,6 +1,7 @@
 // The environment variables that TensorFlow reads once, as its library loads.
 import { availableParallelism, cpus } from 'node:os';
 import { nvidiaGpus } from '../setup/nvidia.js';
+import { cpuQuota } from './cpu-quota.js';
 
 type Environment = Record<string, string | undefined>;
 
@@ -9,12 +10,15 @@ export interface Hardware {
   cpus(): number;
   /** Those that this process may run on: fewer, if a launcher bound it. */
   allowedCpus(): number;
+  /** How many CPUs' time a container gives all its processes together. */
+  quota(): number;
   gpus(): number;
 }
 
 const THIS_MACHINE: Hardware = {
   cpus: () => cpus().length,
   allowedCpus: availableParallelism,
+  quota: cpuQuota,
   gpus: () => nvidiaGpus().length,
 };
 
@@ -26,10 +30,17 @@ export function prepareEnvironment(env: Environment = process.env, hardware = TH
   // As in PyTorch: TensorFlow would otherwise take all of a GPU's memory at once.
   env.TF_FORCE_GPU_ALLOW_GROWTH ??= 'true';
 
+  // A rank inherits what its launcher chose for itself here.
+  if (env.FULGUR_QUOTA_THREADS === env.TF_NUM_INTRAOP_THREADS) delete env.TF_NUM_INTRAOP_THREADS;
   const { rank, size } = localRank(env);
-  if (!(size > 1 && rank >= 0)) return;
+  const quota = Math.ceil(hardware.quota());
+  if (!(size > 1 && rank >= 0)) {
+    // More threads would use up the quota early in each period, and then all stand still.
+    if (quota < hardware.allowedCpus()) env.TF_NUM_INTRAOP_THREADS ??= env.FULGUR_QUOTA_THREADS = String(quota);
+    return;
+  }
 
-  const share = Math.floor((Number(env.SLURM_CPUS_ON_NODE) || hardware.cpus()) / size);
+  const share = Math.floor(Math.min(Number(env.SLURM_CPUS_ON_NODE) || hardware.cpus(), quota) / size);
   const threads = String(Math.max(1, Math.min(share, hardware.allowedCpus())));
   env.TF_NUM_INTRAOP_THREADS ??= threads;
   env.TF_NUM_INTEROP_THREADS ??= threads;
