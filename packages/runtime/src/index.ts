@@ -50,9 +50,10 @@ export { adagradUpdate, rmspropUpdate, sgdUpdate } from './ops/optimizer-updates
 export { autocast, type Cast } from './ops/autocast.js';
 export { roundTo, type ReducedType } from './ops/rounding.js';
 
-export { attention, causalBias } from './ops/attention.js';
+export { attention, softenBias } from './ops/attention.js';
+export { causalBias } from './ops/whole-attention.js';
 export { sparseCrossEntropy } from './ops/cross-entropy.js';
-export { exactGelu, tanhGelu } from './ops/gelu.js';
+export { exactGelu, fusedSilu, tanhGelu } from './ops/gelu.js';
 export { layerNormalize } from './ops/layer-norm.js';
 export { fusedDense } from './ops/matmul.js';
 export { batchNormInference, batchNormTraining } from './ops/batch-norm.js';

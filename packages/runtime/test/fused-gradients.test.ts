@@ -21,17 +21,17 @@ const CASES = {
   GELU: (shape, draw, choice) => [choice % 2 ? exactGelu : tanhGelu, [draw(shape)]],
   attention: (shape, draw, choice) => {
     const [batch, [queries, width], keys] = [shape.slice(0, -2), shape.slice(-2), 1 + (choice % 3)];
-    const dropout = draw([...batch, queries, keys]).step(0);
-    const attrs = { scale: 0.7, isCausal: choice % 2 === 0 };
+    const seed = tf.tensor1d([choice, queries], 'int32');
+    const attrs = { scale: 0.7, isCausal: choice % 2 === 0, rate: 0.3 };
     return [
-      (query, key, value, bias) => attention({ query, key, value, bias, dropout }, attrs),
+      (query, key, value, bias) => attention({ query, key, value, bias, seed }, attrs),
       [shape, [...batch, keys, width], [...batch, keys, 2], [keys]].map(draw),
     ];
   },
   'layer norm': (shape, draw, choice) => {
     const axes = 1 + (choice % 2);
     return [
-      (x, scale, offset) => layerNormalize({ x, scale, offset }, { axes, epsilon: 0.1 })[0],
+      (x, scale, offset) => layerNormalize({ x, scale, offset }, { axes, epsilon: 0.1, isRms: choice % 3 === 0 })[0],
       [shape, shape.slice(-axes), shape.slice(-axes)].map(draw),
     ];
   },

@@ -29,18 +29,12 @@ export const causalMask = (inputs: TextInputs): Mask => ({
 
 /** Takes `[batch, heads, tokens, width]`, with fewer heads of keys and values if queries share them. Joins the heads. */
 export function attend(
-  [query, ...shared]: tf.Tensor[],
+  [query, key, value]: tf.Tensor[],
   options: Mask & { dropoutP?: number; scale?: number },
 ): tf.Tensor {
   const [batch, heads, steps, width] = query!.shape as [number, number, number, number];
-  const groups = shared[0]!.shape[1]!;
-  // A lone token needs no causal mask, so the heads of a group can pass for its tokens, and nothing is repeated.
-  const isFolded = steps === 1 && !options.isCausal;
-  const repeated = (x: tf.Tensor) => tf.tile(x, [1, 1, heads / groups, 1]).reshape([batch, heads, -1, width]);
-  const [key, value] = isFolded || groups === heads ? shared : shared.map(repeated);
-  const queries = isFolded ? query!.reshape([batch, groups, -1, width]) : query!;
-  const attended = nn.functional.scaledDotProductAttention(queries, key!, value!, options);
-  return (isFolded ? attended : tf.transpose(attended, [0, 2, 1, 3])).reshape([batch, steps, heads * width]);
+  const attended = nn.functional.scaledDotProductAttention(query!, key!, value!, { ...options, enableGqa: true });
+  return tf.transpose(attended, [0, 2, 1, 3]).reshape([batch, steps, heads * width]);
 }
 
 export const firstToken = (hidden: tf.Tensor): tf.Tensor => hidden.slice([0, 0], [-1, 1]).squeeze([1]);

@@ -1,4 +1,4 @@
-import { checkValue, rules, scoped, tf } from '@fulgur/runtime';
+import { checkValue, fusedSilu, rules, scoped, tf } from '@fulgur/runtime';
 import { checkTensor } from './arguments.js';
 
 function applied(owner: string, x: tf.Tensor, formula: () => tf.Tensor): tf.Tensor {
@@ -43,7 +43,7 @@ export const sigmoid = (x: tf.Tensor): tf.Tensor => applied('sigmoid', x, () => 
 export const tanh = (x: tf.Tensor): tf.Tensor => applied('tanh', x, () => tf.tanh(x));
 
 /** `x · sigmoid(x)`, also called swish. */
-export const silu = (x: tf.Tensor): tf.Tensor => applied('silu', x, () => tf.mul(x, tf.sigmoid(x)));
+export const silu = (x: tf.Tensor): tf.Tensor => applied('silu', x, () => fusedSilu(x));
 
 /** `log(1 + eˣ)`. */
 export const softplus = (x: tf.Tensor): tf.Tensor => applied('softplus', x, () => tf.softplus(x));

@@ -1,4 +1,4 @@
-import { attention, causalBias, checkOptions, detach, rules, scoped, tf, type Rules } from '@fulgur/runtime';
+import { attention, causalBias, checkOptions, rules, scoped, softenBias, tf, type Rules } from '@fulgur/runtime';
 import { checkBroadcast, checkTensor, shapeMismatch, showShape, tensorRule } from './arguments.js';
 
 /** The options of {@link scaledDotProductAttention}. */
@@ -11,6 +11,8 @@ export interface AttentionOptions {
   dropoutP?: number;
   /** Multiplies the scores. Defaults to one over the square root of the queries' last axis. */
   scale?: number;
+  /** Lets `key` and `value` have fewer heads than `query`, on axis -3. Each then serves as many consecutive ones. */
+  enableGqa?: boolean;
 }
 
 const OWNER = 'scaledDotProductAttention';
@@ -20,13 +22,18 @@ const RULES: Rules<AttentionOptions> = {
   attnMask: tensorRule,
   dropoutP: DROPOUT_RULE,
   scale: rules.finite,
+  enableGqa: rules.boolean,
 };
 
+const headsOf = ({ shape }: tf.Tensor): number => shape.at(-3) ?? 1;
+
 /** The leading axes that the three tensors broadcast to. */
-function batchShape(query: tf.Tensor, key: tf.Tensor, value: tf.Tensor): number[] {
+function batchShape(query: tf.Tensor, key: tf.Tensor, value: tf.Tensor, enableGqa = false): number[] {
   const all = [query, key, value];
   const rank = Math.max(query.rank, key.rank, value.rank);
   const sizesAt = Array.from({ length: rank - 2 }, (_, axis) => all.map(({ shape }) => shape.at(axis - rank) ?? 1));
+  if (enableGqa && headsOf(key) === headsOf(value) && headsOf(query) % headsOf(key) === 0)
+    sizesAt.at(-1)?.fill(headsOf(query));
   const batch = sizesAt.map((sizes) => sizes.find((size) => size !== 1) ?? 1);
   const fits =
     all.every((tensor) => tensor.rank >= 2) &&
@@ -41,15 +48,10 @@ function batchShape(query: tf.Tensor, key: tf.Tensor, value: tf.Tensor): number[
   );
 }
 
-/** A mask as a bias for the scores. A query that may attend to nothing gets no bias, and is not `live`. */
-function maskAsBias(mask: tf.Tensor, scoresShape: number[], isCausal: boolean) {
+function maskAsBias(mask: tf.Tensor, scoresShape: number[]): tf.Tensor {
   checkTensor(OWNER, 'attnMask', mask, ['bool', 'float32']);
   checkBroadcast(OWNER, 'attnMask', mask, scoresShape);
-  const given = mask.dtype === 'bool' ? tf.log(tf.cast(mask, 'float32')) : mask;
-  const bias = isCausal ? tf.add(given, causalBias(scoresShape.at(-2)!, scoresShape.at(-1)!)) : given;
-  const live = tf.notEqual(bias.rank > 0 ? tf.max(detach(bias), -1, true) : detach(bias), -Infinity);
-  // A row of -Infinity would put NaN into the softmax and its gradient.
-  return { bias: tf.where(live, bias, tf.scalar(0)), live: tf.cast(live, 'float32') };
+  return mask.dtype === 'bool' ? tf.log(tf.cast(mask, 'float32')) : mask;
 }
 
 /** What {@link scaledDotProductAttention} multiplies the values by, for tensors that are known to fit. */
@@ -61,7 +63,7 @@ export function attentionWeights(
   const { isCausal = false, attnMask, dropoutP = 0 } = options;
   return scoped(() => {
     const scores = tf.matMul(tf.mul(query, 1 / Math.sqrt(query.shape.at(-1)!)), key, false, true);
-    const masked = attnMask && maskAsBias(attnMask, scores.shape, isCausal);
+    const masked = attnMask && softenBias(maskAsBias(attnMask, scores.shape), scores.shape, isCausal);
     const bias = masked?.bias ?? (isCausal ? causalBias(query.shape.at(-2)!, key.shape.at(-2)!) : undefined);
     const weights = tf.softmax(bias ? tf.add(scores, bias) : scores);
     return tf.dropout(masked ? tf.mul(weights, masked.live) : weights, dropoutP);
@@ -82,18 +84,23 @@ export function scaledDotProductAttention(
   checkTensor(OWNER, 'key', key);
   checkTensor(OWNER, 'value', value);
   checkOptions(OWNER, options, RULES);
-  const batch = batchShape(query, key, value);
+  const batch = batchShape(query, key, value, options.enableGqa);
   const { isCausal = false, attnMask, dropoutP = 0, scale = 1 / Math.sqrt(query.shape.at(-1)!) } = options;
   const scoresShape = [...batch, query.shape.at(-2)!, key.shape.at(-2)!];
-  const batched = (x: tf.Tensor) => {
-    const shape = [...batch, ...x.shape.slice(-2)];
+  const batched = (x: tf.Tensor, leading: number[]) => {
+    const shape = [...leading, ...x.shape.slice(-2)];
     return tf.util.arraysEqual(x.shape, shape) ? x : tf.broadcastTo(x, shape);
   };
+  // Heads that are shared stay so.
+  const keyBatch = batch.at(-1) ? batch.with(-1, Math.max(headsOf(key), headsOf(value))) : batch;
   return scoped(() => {
-    const masked = attnMask && maskAsBias(attnMask, scoresShape, isCausal);
-    const dropout = dropoutP > 0 ? tf.dropout(tf.fill(scoresShape, 1), dropoutP) : undefined;
-    const tensors = { query: batched(query), key: batched(key), value: batched(value), bias: masked?.bias, dropout };
-    const result = attention(tensors, { scale, isCausal: isCausal && !masked });
-    return masked ? tf.mul(result, masked.live) : result;
+    const bias = attnMask && maskAsBias(attnMask, scoresShape);
+    const tensors = {
+      query: batched(query, batch),
+      key: batched(key, keyBatch),
+      value: batched(value, keyBatch),
+      bias,
+    };
+    return attention(tensors, { scale, isCausal, rate: dropoutP });
   });
 }

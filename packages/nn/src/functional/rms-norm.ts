@@ -1,4 +1,4 @@
-import { checkOptions, rules, scoped, tf, type Rules } from '@fulgur/runtime';
+import { checkOptions, layerNormalize, rules, scoped, type Rules, type tf } from '@fulgur/runtime';
 import { tensorRule } from './arguments.js';
 import { checkNormalized } from './layer-norm.js';
 
@@ -21,10 +21,6 @@ export function rmsNorm(
 ): tf.Tensor {
   checkOptions(OWNER, options, RULES);
   const { weight, eps = 2 ** -23 } = options;
-  const count = checkNormalized(OWNER, x, normalizedShape, { weight });
-  const axes = [...x.shape.keys()].slice(-count);
-  return scoped(() => {
-    const normalized = tf.mul(x, tf.rsqrt(tf.add(tf.mean(tf.square(x), axes, true), eps)));
-    return weight ? tf.mul(normalized, weight) : normalized;
-  });
+  const axes = checkNormalized(OWNER, x, normalizedShape, { weight });
+  return scoped(() => layerNormalize({ x, scale: weight }, { axes, epsilon: eps, isRms: true })[0]);
 }

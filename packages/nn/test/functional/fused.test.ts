@@ -53,6 +53,16 @@ describeOnBackends('fused kernels', () => {
     );
   });
 
+  it('let consecutive heads share keys and values, with enableGqa', () => {
+    const inputs = [6, 2, 2].map((heads, seed) => normal([2, heads, 5, 3], seed + 1));
+    const repeated = (x) => x.gather([0, 0, 0, 1, 1, 1], 1);
+    const fused = (q, k, v) => scaledDotProductAttention(q, k, v, { enableGqa: true });
+    expectSame(fused, (q, k, v) => plainAttention(q, repeated(k), repeated(v)), inputs);
+    expect(() => scaledDotProductAttention(...inputs))
+      .to.throw()
+      .with.property('code', 'SHAPE_MISMATCH');
+  });
+
   it('combine isCausal with a mask', () => {
     const x = normal([3, 2], 1);
     const attended = scaledDotProductAttention(x, x, x, { isCausal: true, attnMask: tf.tensor([false, true, true]) });

@@ -1,6 +1,6 @@
-// Dropout in one pass, with the draws of TensorFlow's StatelessRandomUniform: the Philox 4x32-10 generator of Salmon
-// and others (2011), keyed as TensorFlow keys it. So a seed drops the same values with either.
-#include "call.h"
+// Dropout in one pass.
+#include "dropout.h"
+
 #include "threads.h"
 
 namespace fulgur {
@@ -36,34 +36,50 @@ void dropout(Call& call) {
   const std::int32_t* seeds = call.intInput(2);
   float *y = call.output(x.shape), *mask = call.output(x.shape);
   if (call.onlyShapes()) return;
-  const auto everywhere = [](std::int64_t word) { return Words{} + std::uint64_t(word); };
-  const Block mixed =
-      philox({everywhere(seeds[0]), everywhere(seeds[0] >> 31), everywhere(seeds[1]), everywhere(seeds[1] >> 31)},
-             0x3ec8f720, 0x02461e29);
-  // Interleaving takes the even lanes' blocks first, so those get the earlier counters.
-  Words order;
-  for (int lane = 0; lane < kBlocks; lane++) order[lane] = lane / 2 + lane % 2 * kBlocks / 2;
-
-  forRanges(divideUp(x.size, 2 * kLanes), 8 * kLanes, [=, size = x.size, x = x.data](Index begin, Index end) {
-    const auto drop = [=](Index first, Vec draws) {
-      const Vec kept = draws >= rate ? splat(factor) : Vec{};
-      forLanes(std::clamp<Index>(size - first, 0, kLanes), [=](auto at) {
-        at.set(mask + first, kept);
-        at.set(y + first, at(x + first) * kept);
-      });
-    };
-    for (Index group = begin; group < end; group++) {
-      const Words counter = order + std::uint64_t(group * kBlocks);
-      const Block words = philox({counter, counter >> 32, mixed[2], mixed[3]}, mixed[0][0], mixed[1][0]);
-      const Wide front = Wide((words[0] & kLowHalf) | words[1] << 32),
-                 back = Wide((words[2] & kLowHalf) | words[3] << 32);
-      drop(2 * group * kLanes, uniform(FULGUR_WIDE(unpacklo_epi64)(front, back)));
-      drop((2 * group + 1) * kLanes, uniform(FULGUR_WIDE(unpackhi_epi64)(front, back)));
-    }
+  const DropoutMask masks(seeds, rate, factor);
+  constexpr Index kPiece = 32 * DropoutMask::kGroup;
+  forEach(divideUp(x.size, kPiece), 4 * kPiece, [&](Index piece) {
+    float drawn[kPiece];
+    const Index first = piece * kPiece, count = std::min(kPiece, x.size - first);
+    const float *kept = masks.draw(first, count, drawn), *values = x.data + first;
+    forLanes(count, [=](auto at) {
+      at.set(mask + first, at(kept));
+      at.set(y + first, at(values) * at(kept));
+    });
   });
 }
 
 const Registered<dropout> dropoutKernel("Dropout");
 
+Words everywhere(std::int64_t word) { return Words{} + std::uint64_t(word); }
+
 }  // namespace
+
+DropoutMask::DropoutMask(const std::int32_t* seeds, float rate, float factor) : rate_(rate), factor_(factor) {
+  const Block mixed =
+      philox({everywhere(seeds[0]), everywhere(seeds[0] >> 31), everywhere(seeds[1]), everywhere(seeds[1] >> 31)},
+             0x3ec8f720, 0x02461e29);
+  for (int word = 0; word < 4; word++) words_[word] = mixed[word][0];
+}
+
+const float* DropoutMask::draw(Index first, Index count, float* buffer) const {
+  // Interleaving takes the even lanes' blocks first, so those get the earlier counters.
+  Words order;
+  for (int lane = 0; lane < kBlocks; lane++) order[lane] = lane / 2 + lane % 2 * kBlocks / 2;
+  const auto [key0, key1, third, fourth] = words_;
+  const auto kept = [rate = rate_, factor = splat(factor_)](Wide bits) {
+    return uniform(bits) >= rate ? factor : Vec{};
+  };
+  float* to = buffer;
+  for (Index group = first / kGroup; group * kGroup < first + count; group++, to += kGroup) {
+    const Words counter = order + std::uint64_t(group * kBlocks);
+    const Block words = philox({counter, counter >> 32, everywhere(third), everywhere(fourth)}, key0, key1);
+    const Wide front = Wide((words[0] & kLowHalf) | words[1] << 32),
+               back = Wide((words[2] & kLowHalf) | words[3] << 32);
+    store(to, kept(FULGUR_WIDE(unpacklo_epi64)(front, back)));
+    store(to + kLanes, kept(FULGUR_WIDE(unpackhi_epi64)(front, back)));
+  }
+  return buffer + first % kGroup;
+}
+
 }  // namespace fulgur

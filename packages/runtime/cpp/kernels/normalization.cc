@@ -1,5 +1,5 @@
-// Layer norm, over each row, and batch norm in training, over each column. Variances are taken about the mean, in a
-// second pass, since a mean of squares cancels where values lie far from zero.
+// Layer norm and RMS norm, over each row, and batch norm in training, over each column. Variances are taken about the
+// mean, in a second pass, since a mean of squares cancels where values lie far from zero.
 #include <cmath>
 
 #include "sums.h"
@@ -17,7 +17,7 @@ inline Vec shifted(Lanes at, Vec x, const float* offset) {
   return offset ? x + at(offset) : x;
 }
 
-// The first option is how many trailing axes are normalized together.
+// The first option is how many trailing axes are normalized together. The second is 0 for an RMS norm, whose mean is 0.
 Shape normalizedShape(const Call& call, const Input& x) {
   const Index axes = call.options<1>()[0];
   require(axes > 0 && axes <= x.rank());
@@ -29,11 +29,12 @@ void layerNorm(Call& call) {
   const Input x = call.input();
   const Index width = sizeOf(normalizedShape(call, x)), rows = x.size / width;
   const float *scale = call.optionalInput(width), *offset = call.optionalInput(width), epsilon = call.scalar();
+  const bool centres = call.options<2>()[1];
   float *y = call.output(x.shape), *means = call.output({rows}), *inverses = call.output({rows});
   if (call.onlyShapes()) return;
   forEach(rows, 2 * width, [=, x = x.data](Index row) {
     const float* values = x + row * width;
-    const float mean = means[row] = sumOver(width, [=](auto at) { return at(values); }) / width;
+    const float mean = means[row] = centres ? sumOver(width, [=](auto at) { return at(values); }) / width : 0;
     const float squares = sumOver(width, [=](auto at) { return (at(values) - mean) * (at(values) - mean); });
     const float inverse = inverses[row] = 1 / std::sqrt(squares / width + epsilon);
     forLanes(width, [=](auto at) {
@@ -49,6 +50,7 @@ void layerNormGrad(Call& call) {
   const Index width = sizeOf(shape), rows = x.size / width;
   const float *scale = call.optionalInput(width), *dy = call.input(x.size);
   const float *means = call.input(rows), *inverses = call.input(rows);
+  const bool centres = call.options<2>()[1];
   float *dx = call.output(x.shape), *dScale = call.output(shape), *dOffset = call.output(shape);
   if (call.onlyShapes()) return;
   const Scratch totals(2 * width);
@@ -62,7 +64,7 @@ void layerNormGrad(Call& call) {
       direct += scaled(at, at(upstream), scale);
       throughVariance += scaled(at, product, scale);
     });
-    const float shift = sumOfLanes(direct) / width, slope = sumOfLanes(throughVariance) / width * inverse;
+    const float shift = centres ? sumOfLanes(direct) / width : 0, slope = sumOfLanes(throughVariance) / width * inverse;
     forLanes(width, [=](auto at) {
       at.set(dx + row * width, (scaled(at, at(upstream), scale) - shift - (at(values) - mean) * slope) * inverse);
     });

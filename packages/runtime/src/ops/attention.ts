@@ -1,108 +1,94 @@
-// Scaled dot-product attention as one kernel, with no transposed copy and few passes over the scores.
+// Scaled dot-product attention with all that may come with it. Fulgur's kernel never holds a long sequence's scores.
 import * as tf from '@tensorflow/tfjs';
-import type { NativeHandle } from '../backend/binding.js';
-import { attr, FLOAT32, type NativeOps, type Operand } from '../backend/native-ops.js';
+import type { NativeOps } from '../backend/native-ops.js';
+import { alias } from '../engine/ownership.js';
+import { dropBySeed } from './dropout.js';
 import { defineFused, type FusedOutputs } from './support/define-fused.js';
-import { defineOp } from './support/define.js';
-import { fill, matMul, sum, sumTo, times } from './support/native-math.js';
+import { sumTo } from './support/native-math.js';
+import { seedTensor } from './support/stateless.js';
+import { causalBias, wholeAttention } from './whole-attention.js';
 
-/** The leading axes of `query`, `key` and `value` are the same. */
+/** The leading axes are the same, but consecutive heads of `query` may share one of `key` and `value`, on axis -3. */
 interface Inputs {
   query: tf.Tensor;
   key: tf.Tensor;
   value: tf.Tensor;
-  /** Added to the scores. No row may be all -Infinity. */
+  /** Added to the scores. A query for which it is -Infinity throughout gives zeros. */
   bias?: tf.Tensor;
-  /** Multiplies the attention weights. */
-  dropout?: tf.Tensor;
+  seed?: tf.Tensor;
 }
 
 interface Attrs {
   scale: number;
   isCausal: boolean;
+  /** The share of the weights that is dropped. */
+  rate: number;
 }
 
-const lengthOf = (sequence: tf.Tensor): number => sequence.shape.at(-2)!;
-const scoreCount = (query: tf.Tensor, key: tf.Tensor): number => (query.size / query.shape.at(-1)!) * lengthOf(key);
-
-function formula({ query, key, value, bias, dropout }: Inputs, { scale, isCausal }: Attrs): FusedOutputs {
-  let scores = tf.matMul(tf.mul(query, scale), key, false, true);
-  if (isCausal) scores = tf.add(scores, causalBias(lengthOf(query), lengthOf(key)));
-  if (bias) scores = tf.add(scores, bias);
-  const weights = tf.softmax(scores);
-  return [tf.matMul(dropout ? tf.mul(weights, dropout) : weights, value)];
+/** A bias without rows of -Infinity, which would put NaN into a softmax and its gradient. `live` is 0 for those. */
+export function softenBias(given: tf.Tensor, scoresShape: number[], isCausal: boolean) {
+  const bias = isCausal ? tf.add(given, causalBias(scoresShape.at(-2)!, scoresShape.at(-1)!)) : given;
+  const live = tf.notEqual(bias.rank > 0 ? tf.max(alias(bias), -1, true) : alias(bias), -Infinity);
+  return { bias: tf.where(live, bias, tf.scalar(0)), live: tf.cast(live, 'float32') };
 }
 
-function nativeCausalBias(ops: NativeOps, rows: number, columns: number): NativeHandle {
-  const band = [fill(ops, [rows, columns], 1), ops.ints(-1), ops.ints(0)];
-  return ops.run('Log', [ops.run('MatrixBandPart', band, [...FLOAT32, attr.type('Tindex', 'int32')])]);
+function forEachHead(shared: tf.Tensor, query: tf.Tensor): tf.Tensor {
+  const repeats = (query.shape.at(-3) ?? 1) / (shared.shape.at(-3) ?? 1);
+  if (!(repeats > 1)) return shared;
+  const tiled = tf.tile(
+    shared,
+    shared.shape.map((_, axis) => (axis === shared.rank - 2 ? repeats : 1)),
+  );
+  return tiled.reshape([...query.shape.slice(0, -2), ...shared.shape.slice(-2)]);
 }
 
-const causalKernel = defineOp<object, { rows: number; columns: number }>('FulgurCausalBias', {
-  formula: (_, { rows, columns }) =>
-    tf.log(tf.cast(tf.greaterEqual(tf.expandDims(tf.range(0, rows), 1), tf.range(0, columns)), 'float32')),
-  routes: { tensorflow: { run: (ops, _, { rows, columns }) => nativeCausalBias(ops, rows, columns) } },
-});
+function formula({ query, key, value, bias, seed }: Inputs, { scale, isCausal, rate }: Attrs): FusedOutputs {
+  const scoresShape = [...query.shape.slice(0, -1), key.shape.at(-2)!];
+  const softened = bias && softenBias(bias, scoresShape, isCausal);
+  const dropout = seed && dropBySeed(tf.fill(scoresShape, 1), rate, seed);
+  const inputs = {
+    query,
+    key: forEachHead(key, query),
+    value: forEachHead(value, query),
+    bias: softened?.bias,
+    dropout,
+  };
+  const result = wholeAttention(inputs, { scale, isCausal: isCausal && !softened });
+  return [softened ? tf.mul(result, softened.live) : result];
+}
 
-/** 0 on and below the diagonal, -Infinity above it. */
-export const causalBias = (rows: number, columns: number): tf.Tensor => causalKernel({}, { rows, columns });
-
-function scoresGradient(ops: NativeOps, inputs: Inputs & { dy: tf.Tensor }, result: Operand, weights: Operand) {
-  const { value, dropout, dy } = inputs;
-  // Softmax's gradient needs each row's Σ weight·dWeight, which equals the shorter Σ result·dy.
-  const rowTerms = sum(ops, ops.run('Mul', [result, dy]), -1, true);
-  const dKept = matMul(ops, dy, value, false, true);
-  const dWeights = dropout ? ops.run('Mul', [dKept, dropout]) : dKept;
-  return ops.run('Mul', [ops.run('Sub', [dWeights, rowTerms]), weights]);
+function operandsOf(ops: NativeOps, { query, key, value, bias, seed }: Inputs, { scale, rate }: Attrs) {
+  const numbers = [scale, rate, 1 / (1 - rate)].map((number) => ops.floats(number));
+  return [query, key, value, bias, ...numbers, seed ?? ops.ints([0, 0])];
 }
 
 const fused = defineFused<Inputs, Attrs>('FulgurAttention', {
-  inputs: ['query', 'key', 'value', 'bias', 'dropout'],
+  inputs: ['query', 'key', 'value', 'bias', 'seed'],
   differentiable: ['query', 'key', 'value', 'bias'],
+  indices: ['seed'],
   formula,
   hasProducts: true,
   routes: {
     own: {
-      supports: ({ query, key, bias, dropout }) =>
-        (!bias || bias.shape.at(-1) === lengthOf(key)) && (!dropout || dropout.size === scoreCount(query, key)),
-      run: (ops, { query, key, value, bias, dropout }, { scale, isCausal }) =>
-        ops.kernel('Attention', [query, key, value, dropout, ops.floats(scale), bias], [isCausal], 2),
-      saves: [0, 1],
-      backward: (ops, inputs, [result, weights], { scale, isCausal }) => {
-        const { query, key, value, bias, dropout, dy } = inputs;
-        const operands = [query, key, value, dropout, ops.floats(scale), weights, dy];
-        const [dQuery, dKey, dValue] = ops.kernel('AttentionGrad', operands, [isCausal], 3);
+      supports: ({ key, bias }) => !bias || bias.shape.at(-1) === key.shape.at(-2),
+      run: (ops, inputs, attrs) => ops.kernel('Attention', operandsOf(ops, inputs, attrs), [attrs.isCausal], 2),
+      saves: [1],
+      backward: (ops, inputs, [kept], attrs) => {
+        const operands = [...operandsOf(ops, inputs, attrs), kept, inputs.dy];
+        const outputs = attrs.wanted.includes('bias') ? 4 : 3;
+        const [dQuery, dKey, dValue, dScores] = ops.kernel('AttentionGrad', operands, [attrs.isCausal], outputs);
         return {
           query: () => dQuery,
           key: () => dKey!,
           value: () => dValue!,
-          // Few biases are learnt, so the own kernel does not keep the scores' gradient.
-          bias: () => sumTo(ops, scoresGradient(ops, inputs, result!, weights!), bias!.shape),
-        };
-      },
-    },
-    tensorflow: {
-      run: (ops, { query, key, value, bias, dropout }, { scale, isCausal }) => {
-        const scaled = times(ops, query, scale);
-        let scores = matMul(ops, scaled, key, false, true);
-        if (isCausal) scores = ops.run('AddV2', [scores, nativeCausalBias(ops, lengthOf(query), lengthOf(key))]);
-        if (bias) scores = ops.run('AddV2', [scores, bias]);
-        const weights = ops.run('Softmax', [scores]);
-        return [matMul(ops, dropout ? ops.run('Mul', [weights, dropout]) : weights, value), weights, scaled];
-      },
-      saves: [0, 1, 2],
-      backward: (ops, inputs, [result, weights, scaled], { scale }) => {
-        const { key, bias, dropout, dy } = inputs;
-        const dScores = scoresGradient(ops, inputs, result!, weights!);
-        return {
-          query: () => times(ops, matMul(ops, dScores, key), scale),
-          key: () => matMul(ops, dScores, scaled!, true),
-          value: () => matMul(ops, dropout ? ops.run('Mul', [weights!, dropout]) : weights!, dy, true),
-          bias: () => sumTo(ops, dScores, bias!.shape),
+          bias: () => sumTo(ops, dScores!, inputs.bias!.shape),
         };
       },
     },
   },
 });
 
-export const attention = (inputs: Inputs, attrs: Attrs): tf.Tensor => fused(inputs, attrs)[0];
+/** Without a `seed`, dropout takes the next one of the current stream. */
+export function attention(inputs: Inputs, { rate = 0, ...attrs }: Omit<Attrs, 'rate'> & { rate?: number }): tf.Tensor {
+  return fused({ ...inputs, seed: rate > 0 ? (inputs.seed ?? seedTensor()) : undefined }, { ...attrs, rate })[0];
+}

@@ -86,6 +86,28 @@ export const CONV_2D: Family = {
   },
 };
 
+/** The own kernels take one filter for each channel. */
+const depthwiseOptions = (images: number[], filter: number[], attrs: ConvAttrs) =>
+  filter[3] === 1 ? ownOptions(images, filter, attrs) : undefined;
+
+const OWN_DEPTHWISE: Family['own'] = {
+  forward: {
+    supports: ({ x, filter }, attrs) => depthwiseOptions(x.shape, filter.shape, attrs) !== undefined,
+    run: (ops, { x, filter }, attrs) =>
+      ops.kernel('Depthwise', [x, filter], ownOptions(x.shape, filter.shape, attrs))[0],
+  },
+  byInput: {
+    supports: ({ filter }, attrs) => depthwiseOptions(attrs.inputShape, filter.shape, attrs) !== undefined,
+    run: (ops, { dy, filter }, { inputShape, ...attrs }) =>
+      ops.kernel('DepthwiseByInput', [dy, filter], [...ownOptions(inputShape, filter.shape, attrs)!, ...inputShape])[0],
+  },
+  byFilter: {
+    supports: ({ x }, attrs) => depthwiseOptions(x.shape, attrs.filterShape, attrs) !== undefined,
+    run: (ops, { x, dy }, { filterShape, ...attrs }) =>
+      ops.kernel('DepthwiseByFilter', [x, dy], [...ownOptions(x.shape, filterShape, attrs)!, ...filterShape])[0],
+  },
+};
+
 const FAMILIES: Family[] = [
   CONV_2D,
   {
@@ -94,6 +116,7 @@ const FAMILIES: Family[] = [
     byFilter: 'DepthwiseConv2dNativeBackpropFilter',
     isDepthwise: true,
     dataFormat: 'NHWC',
+    own: OWN_DEPTHWISE,
   },
   { forward: 'Conv3D', byInput: 'Conv3DBackpropInputV2', byFilter: 'Conv3DBackpropFilterV2', dataFormat: 'NDHWC' },
 ];

@@ -38,6 +38,9 @@ const drop = defineOp<Inputs, { maskShape: number[] }, tf.Tensor[]>('FulgurDropo
   },
 });
 
+export const dropBySeed = (x: tf.Tensor, rate: number, seed: tf.Tensor, maskShape = x.shape): tf.Tensor =>
+  drop({ x, seed, rate: tf.scalar(rate), scale: tf.scalar(1 / (1 - rate)) }, { maskShape })[0]!;
+
 const RATE = rules.numeric('a number from 0 up to but not including 1', (rate) => rate >= 0 && rate < 1);
 
 function maskShapeFor(shape: number[], noiseShape: readonly (number | null)[] | null | undefined): number[] {
@@ -62,8 +65,5 @@ export const dropout: typeof tf.dropout = (input, rate, noiseShape, seed) =>
     checkValue('dropout', 'the rate', rate, RATE);
     if (rate === 0) return tf.clone(x);
     const maskShape = maskShapeFor(x.shape, noiseShape);
-    return drop(
-      { x, seed: seedTensor(seed), rate: tf.scalar(rate), scale: tf.scalar(1 / (1 - rate)) },
-      { maskShape },
-    )[0]!;
+    return dropBySeed(x, rate, seedTensor(seed), maskShape);
   });

@@ -1,4 +1,4 @@
-// GELU, x·Φ(x), with Φ exact or approximated by a tanh.
+// GELU, x·Φ(x), with Φ exact or approximated by a tanh. SiLU has a sigmoid in the place of Φ.
 import * as tf from '@tensorflow/tfjs';
 import { defineFused, type FusedRoute } from './support/define-fused.js';
 import { evaluate, expressions, type Expression } from './support/expressions.js';
@@ -71,5 +71,13 @@ const approximate = defineFused<{ x: tf.Tensor }>('FulgurGeluTanh', {
   },
 });
 
+const silu = defineFused<{ x: tf.Tensor }>('FulgurSilu', {
+  inputs: ['x'],
+  differentiable: ['x'],
+  formula: ({ x }) => [tf.mul(x, tf.sigmoid(x))],
+  routes: { own: onePassEachWay(sigmoid, (_, cdf) => mul(cdf, sub(1, cdf))) },
+});
+
+export const fusedSilu = (x: tf.Tensor): tf.Tensor => silu({ x }, {})[0];
 export const exactGelu = (x: tf.Tensor): tf.Tensor => exact({ x }, {})[0];
 export const tanhGelu = (x: tf.Tensor): tf.Tensor => approximate({ x }, {})[0];

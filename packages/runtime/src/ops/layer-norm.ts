@@ -10,6 +10,8 @@ interface Attrs {
   /** How many trailing axes are normalized together. The scale and the offset have their shape. */
   axes: number;
   epsilon: number;
+  /** Takes the mean for 0, as an RMS norm does. */
+  isRms?: boolean;
 }
 
 const { sizeFromShape } = tf.util;
@@ -31,22 +33,26 @@ function rowsOf(ops: NativeOps, x: tf.Tensor, { axes }: Attrs) {
 export const layerNormalize = defineFused<Affine, Attrs>('FulgurLayerNorm', {
   inputs: ['x', 'scale', 'offset'],
   differentiable: ['x', 'scale', 'offset'],
-  formula: ({ x, scale, offset }, { axes, epsilon }) => [
-    applyAffine(standardize(x, [...x.shape.keys()].slice(-axes), epsilon).standardized, scale, offset),
-  ],
+  formula: ({ x, scale, offset }, { axes, epsilon, isRms }) => {
+    const trailing = [...x.shape.keys()].slice(-axes);
+    const standardized = isRms
+      ? tf.mul(x, x.square().mean(trailing, true).add(epsilon).rsqrt())
+      : standardize(x, trailing, epsilon).standardized;
+    return [applyAffine(standardized, scale, offset)];
+  },
   routes: {
     own: {
-      run: (ops, { x, scale, offset }, { axes, epsilon }) =>
-        ops.kernel('LayerNorm', [x, scale, offset, ops.floats(epsilon)], [axes], 3),
+      run: (ops, { x, scale, offset }, { axes, epsilon, isRms }) =>
+        ops.kernel('LayerNorm', [x, scale, offset, ops.floats(epsilon)], [axes, !isRms], 3),
       saves: [1, 2],
-      backward: (ops, { x, scale, dy }, statistics, { axes }) =>
-        affineGradients(ops.kernel('LayerNormGrad', [x, scale, dy, ...statistics], [axes], 3)),
+      backward: (ops, { x, scale, dy }, statistics, { axes, isRms }) =>
+        affineGradients(ops.kernel('LayerNormGrad', [x, scale, dy, ...statistics], [axes, !isRms], 3)),
     },
     tensorflow: {
       run: (ops, { x, scale, offset }, attrs) => {
         const { asMatrix, asRow, means } = rowsOf(ops, x, attrs);
         const rows = asMatrix(x);
-        const centred = ops.run('Sub', [rows, means(rows)]);
+        const centred = attrs.isRms ? rows : ops.run('Sub', [rows, means(rows)]);
         const inverseDeviation = ops.run('Rsqrt', [plus(ops, means(ops.run('Square', [centred])), attrs.epsilon)]);
         const standardized = ops.run('Mul', [centred, inverseDeviation]);
         // Each output needs a handle of its own.
@@ -64,7 +70,8 @@ export const layerNormalize = defineFused<Affine, Attrs>('FulgurLayerNorm', {
           x: () => {
             const direct = scale ? ops.run('Mul', [upstream, asRow(scale)]) : upstream;
             const throughVariance = ops.run('Mul', [standardized!, means(products, scale)]);
-            const total = ops.run('Sub', [ops.run('Sub', [direct, means(upstream, scale)]), throughVariance]);
+            const centred = attrs.isRms ? direct : ops.run('Sub', [direct, means(upstream, scale)]);
+            const total = ops.run('Sub', [centred, throughVariance]);
             return viewAs(ops, ops.run('Mul', [total, inverseDeviation!]), x.shape);
           },
           scale: () => perFeature(products),

@@ -5,6 +5,7 @@ import {
   attention,
   clipAllByNorm,
   exactGelu,
+  fusedSilu,
   layerNormalize,
   RandomStream,
   rmspropUpdate,
@@ -87,6 +88,25 @@ function windows(dice: Dice) {
   return { window, strides, pad, shape: [dice.size(16), ...image, dice.size(48)] };
 }
 
+const attending = (rate: number) => (dice: Dice) => {
+  const [batch, keyHeads] = [dice.int(1, 2), dice.int(1, 3)];
+  const heads = [batch, keyHeads * dice.oneOf(1, 1, 2)];
+  // With over 256 keys, the backward pass computes the weights again.
+  const [queries, keys] = [dice.size(200), dice.oneOf(dice.size(200), dice.int(257, 300))];
+  const [depth, width] = [dice.size(40), dice.size(40)];
+  const seed = dice.ints([2], 1e6);
+  const attrs = { scale: dice.oneOf(0.2, -0.1), isCausal: dice.flag(), rate };
+  const inputs = [
+    dice.normal(...heads, queries, depth),
+    dice.normal(batch, keyHeads, keys, depth),
+    dice.normal(batch, keyHeads, keys, width),
+  ];
+  const biasShape = [...[...heads, queries].map((size) => dice.oneOf(1, size)).slice(dice.int(0, 3)), keys];
+  if (dice.flag())
+    inputs.push(dice.normal(...biasShape).add(dice.ints(biasShape, dice.oneOf(2, 9)).minimum(1).toFloat().log()));
+  return [(query, key, value, bias) => attention({ query, key, value, bias, seed }, attrs), inputs];
+};
+
 /** A shape with enough values for the own elementwise op. */
 const largeShape = (dice: Dice) => [dice.int(8, 12), dice.int(33, 40), dice.int(32, 70)];
 
@@ -161,7 +181,8 @@ export const CASES: Record<string, (dice: Dice) => [fn: (...inputs) => unknown, 
   'LayerNorm LayerNormGrad': (dice) => {
     const [shape, axes] = [[dice.size(200), dice.size(16), dice.int(4, 70)], dice.int(1, 2)];
     const affine = Array.from({ length: dice.int(0, 2) }, () => dice.normal(...shape.slice(-axes)));
-    const fn = (x, scale, offset) => layerNormalize({ x, scale, offset }, { axes, epsilon: 1e-3 })[0];
+    const attrs = { axes, epsilon: 1e-3, isRms: dice.flag() };
+    const fn = (x, scale, offset) => layerNormalize({ x, scale, offset }, attrs)[0];
     return [fn, [dice.normal(...shape).add(3), ...affine]];
   },
   'BatchNorm BatchNormGrad': (dice) => {
@@ -172,19 +193,14 @@ export const CASES: Record<string, (dice: Dice) => [fn: (...inputs) => unknown, 
     const fn = (x, scale, offset) => batchNormTraining({ x, scale, offset, ...moving }, attrs).slice(0, 3);
     return [fn, [dice.normal(...shape).add(3), ...Array.from({ length: dice.int(0, 2) }, vector)]];
   },
-  'Attention AttentionGrad': (dice) => {
-    const heads = [dice.int(1, 3), dice.int(1, 4)];
-    const [queries, keys, depth, width] = [dice.size(200), dice.size(200), dice.size(40), dice.size(40)];
-    const dropout = dice.flag() ? dice.ints([...heads, queries, keys], 2).mul(2).toFloat() : undefined; // prettier-ignore
-    const attrs = { scale: dice.oneOf(0.2, -0.1), isCausal: dice.flag() };
-    const inputs = [
-      dice.normal(...heads, queries, depth),
-      dice.normal(...heads, keys, depth),
-      dice.normal(...heads, keys, width),
-    ];
-    const biasShape = [...heads, queries].map((size) => dice.oneOf(1, size)).slice(dice.int(0, 3));
-    if (dice.flag()) inputs.push(dice.normal(...biasShape, keys));
-    return [(query, key, value, bias) => attention({ query, key, value, bias, dropout }, attrs), inputs];
+  'Attention AttentionGrad': attending(0),
+  'Attention AttentionGrad: with Dropout': attending(0.3),
+  'Depthwise DepthwiseByInput DepthwiseByFilter': (dice) => {
+    const { window, strides, pad, shape } = windows(dice);
+    const channels = dice.oneOf(shape[3], dice.int(64, 90));
+    // TensorFlow's ops take only equal strides.
+    const fn = (x, filter) => tf.depthwiseConv2d(x, filter, strides[0], pad);
+    return [fn, [dice.exact(...shape.with(3, channels)), dice.exact(...window, channels, 1)]];
   },
   Dropout: (dice) => {
     const [rate, seed] = [dice.oneOf(0.1, 0.5), dice.int(0, 1e6)];
@@ -229,7 +245,7 @@ export const CASES: Record<string, (dice: Dice) => [fn: (...inputs) => unknown, 
     return [fn, [dice.normal(a, b, c), other]];
   },
   'Elementwise: activations': (dice) => [
-    (x) => [x.relu(), x.sigmoid(), x.tanh(), exactGelu(x), tanhGelu(x)],
+    (x) => [x.relu(), x.sigmoid(), x.tanh(), exactGelu(x), tanhGelu(x), fusedSilu(x)],
     [dice.normal(...largeShape(dice)).mul(dice.oneOf(0.1, 1, 5))],
   ],
   'Elementwise: Adam': update(

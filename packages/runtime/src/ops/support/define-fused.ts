@@ -21,7 +21,7 @@ export interface FusedRoute<Inputs, Attrs> extends Route<Inputs, Attrs, FusedOut
     ops: NativeOps,
     inputs: Inputs & { dy: tf.Tensor },
     saved: tf.Tensor[],
-    attrs: Attrs,
+    attrs: Attrs & { wanted: readonly string[] },
   ) => { [Name in keyof Inputs]?: () => NativeHandle };
 }
 
