@@ -21,7 +21,7 @@ interface Activation {
 
 const indicator = (condition: tf.Tensor): tf.Tensor => tf.cast(condition, 'float32');
 
-const { mul, sub, square, relu, sigmoid, tanh, whereActive } = expressions;
+const { minimum, mul, sub, square, relu, sigmoid, tanh, whereActive } = expressions;
 
 const ACTIVATIONS: Record<string, Activation> = {
   Relu: {
@@ -34,6 +34,7 @@ const ACTIVATIONS: Record<string, Activation> = {
     slope: (y) => indicator(y.lessEqual(0).logicalNot()),
   },
   Relu6: {
+    own: { forward: (x) => minimum(relu(x), 6), backward: (dy, y) => whereActive(whereActive(dy, y), sub(6, y)) },
     native: (ops, dy, y) => ops.run('Relu6Grad', [dy, y]),
     slope: (y) => indicator(y.greater(0).logicalAnd(y.less(6))),
   },

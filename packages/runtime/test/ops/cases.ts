@@ -245,7 +245,7 @@ export const CASES: Record<string, (dice: Dice) => [fn: (...inputs) => unknown, 
     return [fn, [dice.normal(a, b, c), other]];
   },
   'Elementwise: activations': (dice) => [
-    (x) => [x.relu(), x.sigmoid(), x.tanh(), exactGelu(x), tanhGelu(x), fusedSilu(x)],
+    (x) => [x.relu(), x.mul(3).relu6(), x.sigmoid(), x.tanh(), exactGelu(x), tanhGelu(x), fusedSilu(x)],
     [dice.normal(...largeShape(dice)).mul(dice.oneOf(0.1, 1, 5))],
   ],
   'Elementwise: Adam': update(

@@ -57,7 +57,7 @@ const SELU_FLOOR = -1.7580993408473766;
 function repairActivations(): void {
   reformulate<{ maxValue?: number; negativeSlope?: number; threshold?: number }>('ReLU', (layer, x, _, stock) => {
     const { maxValue, negativeSlope = 0, threshold = 0 } = layer;
-    if (negativeSlope === 0 && threshold === 0) return stock(x);
+    if (negativeSlope === 0 && threshold === 0) return maxValue === 6 ? x.relu6() : stock(x);
     return tf.where(
       x.greater(threshold),
       maxValue == null ? x : x.minimum(maxValue),

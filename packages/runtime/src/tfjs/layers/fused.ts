@@ -1,9 +1,9 @@
-// Puts the fused kernels behind tfjs's normalization layers and GELU activations.
+// Puts the fused kernels behind tfjs's normalization layers and activations.
 import * as tf from '@tensorflow/tfjs';
 import { FulgurError } from '../../base/errors.js';
 import { scoped } from '../../engine/ownership.js';
 import { layerClass } from './internals.js';
-import { exactGelu, tanhGelu } from '../../ops/gelu.js';
+import { exactGelu, fusedSilu, tanhGelu } from '../../ops/gelu.js';
 import { layerNormalize } from '../../ops/layer-norm.js';
 import { batchNormInference, batchNormTraining } from '../../ops/batch-norm.js';
 import { batchPeers, sharedBatchNorm } from './shared-batch-norm.js';
@@ -94,6 +94,8 @@ export function patchFusedLayers(): void {
         this.builtFor = shape.flat();
       },
   );
+  replaceMembers(prototypeOf('relu6'), { apply: (x: tf.Tensor) => scoped(() => floatInput(x).relu6()) });
+  replaceMembers(prototypeOf('swish'), { apply: (x: tf.Tensor) => scoped(() => fusedSilu(floatInput(x))) });
   replaceMembers(prototypeOf('gelu'), { apply: (x: tf.Tensor) => scoped(() => exactGelu(floatInput(x))) });
   replaceMembers(prototypeOf('gelu_new'), { apply: (x: tf.Tensor) => scoped(() => tanhGelu(floatInput(x))) });
 }
