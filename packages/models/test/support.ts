@@ -7,6 +7,8 @@ import { backward, enableGrad, saveSafetensors, tf } from 'fulgur';
 import * as models from 'fulgur/models';
 import { decode, expectTensor, weightedSum } from '../../nn/test/layers/replay.js';
 
+export { forbidLeaks } from '../../nn/test/data/support.js';
+
 export const readFixture = (name) =>
   JSON.parse(gunzipSync(readFileSync(new URL(`fixtures/${name}.json.gz`, import.meta.url))).toString());
 
@@ -69,13 +71,4 @@ export function expectGradients(model, recorded) {
       `${name}'s gradient`,
     ).to.be.closeTo(product, tolerance);
   }
-}
-
-/** Fails each test of the enclosing suite that leaves a tensor behind. */
-export function forbidLeaks() {
-  let before;
-  beforeEach(() => void (before = tf.memory().numTensors));
-  afterEach(function () {
-    if (this.currentTest.state === 'passed') expect(tf.memory().numTensors, 'tensors').to.equal(before);
-  });
 }

@@ -5,13 +5,13 @@ import type { GenerationSettings } from './options.js';
 type Sampling = Pick<GenerationSettings, 'temperature' | 'topK' | 'topP'>;
 
 /** The tokens that may be drawn, likeliest first, and a weight for each. */
-export function candidates(
+function candidates(
   logits: Float32Array,
+  largest: number,
   { temperature, topK, topP }: Sampling,
 ): [id: number, weight: number][] {
-  const sorted = logits.toSorted();
   // Tokens that tie with the last one stay too, as in transformers.
-  const [largest, least] = [sorted.at(-1)!, sorted.at(-topK) ?? -Infinity];
+  const least = logits.toSorted().at(-topK) ?? -Infinity;
   const kept: [number, number][] = [];
   logits.forEach((logit, id) => logit >= least && kept.push([id, Math.exp((logit - largest) / temperature)]));
   kept.sort((a, b) => b[1] - a[1]);
@@ -35,7 +35,7 @@ export function choose(
     throw new FulgurError('ANOMALY', `generate: the model gave a logit of ${largest}. Its training may have diverged.`);
   }
   if (!settings.doSample) return logits.indexOf(largest);
-  const kept = candidates(logits, settings);
+  const kept = candidates(logits, largest, settings);
   let left = draw * kept.reduce((sum, [, weight]) => sum + weight, 0);
   return (kept.find(([, weight]) => (left -= weight) < 0) ?? kept[0]!)[0];
 }

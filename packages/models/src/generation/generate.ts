@@ -1,7 +1,7 @@
 // Continues a batch of prompts one token at a time.
 import { FulgurError, noGrad, tf, warnOnce } from '@fulgur/runtime';
 import type { ModelConfig } from '../pretrained/config.js';
-import { misshapen, type TextInputs } from '../pretrained/inputs.js';
+import { checkShape, sizesOf, type TextInputs } from '../pretrained/inputs.js';
 import { KeyValueCache } from './cache.js';
 import { choose } from './choose.js';
 import { settingsOf, type GenerateOptions } from './options.js';
@@ -22,10 +22,7 @@ interface Row {
 }
 
 function rowsOf({ inputIds, attentionMask }: GenerateOptions): Row[] {
-  if (inputIds.rank !== 2 || inputIds.size === 0) throw misshapen('generate', 'inputIds', '[batch, tokens]', inputIds);
-  if (attentionMask && attentionMask.shape.join() !== inputIds.shape.join()) {
-    throw misshapen('generate', 'attentionMask', `[${inputIds.shape.join(', ')}]`, attentionMask);
-  }
+  checkShape('generate', 'attentionMask', attentionMask, sizesOf('generate', inputIds));
   const masks = attentionMask?.arraySync() as number[][] | undefined;
   return (inputIds.arraySync() as number[][]).map((ids, index) => {
     const mask = masks?.[index] ?? ids.map(() => 1);

@@ -9,6 +9,7 @@ import { HUB_RULES, withRepository, type HubOptions } from '../hub/repository.js
 import { CausalLM } from '../pretrained/causal-lm.js';
 import { writeModelFile } from '../pretrained/files.js';
 import { SequenceClassifier, TokenClassifier } from '../pretrained/heads.js';
+import { ownerPathOf, variablesOf } from '../pretrained/keys.js';
 import { assignStored } from '../pretrained/load-weights.js';
 import { ADAPTER_FILE, PreTrainedModel } from '../pretrained/model.js';
 import {
@@ -19,9 +20,9 @@ import {
   type LoraSettings,
 } from './config.js';
 import { adapterFor, isAdaptable, LoraLayer, type Adaptable } from './layers.js';
-import { FACTOR, planFor, PREFIX, variablesOf } from './stored-names.js';
+import { FACTOR, planFor, PREFIX } from './stored-names.js';
 import { replaceModules, untie } from './surgery.js';
-import { isUnder, ownerPathOf, targetsOf, wholePathsOf } from './targets.js';
+import { isUnder, targetsOf, wholePathsOf } from './targets.js';
 
 /** The options of {@link PeftModel.fromPretrained}. */
 export interface PeftFromPretrainedOptions extends HubOptions {
@@ -202,6 +203,5 @@ export function getPeftModel<Model extends Adapted>(model: Model, options: LoraO
   checkValue('getPeftModel', 'the model', model, UNADAPTED);
   const settings = settingsFromOptions(options);
   const whole = wholePathsOf(model, settings.modulesToSave);
-  const targets = targetsOf(model, settings, whole).map(([, layer]) => layer);
-  return wrap(model, settings, targets, whole);
+  return wrap(model, settings, targetsOf(model, settings, whole), whole);
 }

@@ -2,18 +2,14 @@
 import type { StoredTensor } from '@fulgur/core';
 import { nn } from '@fulgur/nn';
 import { FulgurError } from '@fulgur/runtime';
+import { ownerPathOf, variablesOf } from '../pretrained/keys.js';
 import { PreTrainedModel } from '../pretrained/model.js';
 import type { LoraSettings } from './config.js';
 import { isAdaptable, type Adaptable } from './layers.js';
-import { ownerPathOf, wholePathsOf } from './targets.js';
+import { wholePathsOf } from './targets.js';
 
 export const PREFIX = 'base_model.model.';
 export const FACTOR = /\.(lora_[AB]\.weight|lora_embedding_[AB])$/;
-
-export const variablesOf = (model: nn.Module) => [
-  ...model.namedParameters({ removeDuplicate: false }),
-  ...model.namedBuffers(),
-];
 
 /** Reads from the names in an adapter's file which layers it adapts, and checks it all before the model is changed. */
 export function planFor(model: nn.Module, { r, bias }: LoraSettings, tensors: StoredTensor[], name: string) {

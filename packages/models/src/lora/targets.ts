@@ -2,6 +2,7 @@
 import type { nn } from '@fulgur/nn';
 import { describeValue, FulgurError } from '@fulgur/runtime';
 import { Classifier } from '../pretrained/heads.js';
+import { ownerPathOf } from '../pretrained/keys.js';
 import { PreTrainedModel } from '../pretrained/model.js';
 import type { LoraSettings } from './config.js';
 import { isAdaptable, isLinear, type Adaptable } from './layers.js';
@@ -9,7 +10,6 @@ import { isAdaptable, isLinear, type Adaptable } from './layers.js';
 /** What each architecture calls its query and value projections. */
 const USUAL_TARGETS = ['query', 'value', 'q_lin', 'v_lin', 'c_attn', 'q_proj', 'v_proj', 'qkv'];
 
-export const ownerPathOf = (key: string): string => key.slice(0, Math.max(0, key.lastIndexOf('.')));
 export const isUnder = (key: string, path: string): boolean => `${key}.`.startsWith(`${path}.`);
 const endsIn = (path: string, name: string): boolean => `.${path}`.endsWith(`.${name}`);
 
@@ -41,11 +41,7 @@ export function wholePathsOf(model: nn.Module, names: readonly string[]): string
   return all.filter((path) => !all.some((other) => other !== path && isUnder(path, other)));
 }
 
-export function targetsOf(
-  model: nn.Module,
-  { targetModules }: LoraSettings,
-  whole: readonly string[],
-): [string, Adaptable][] {
+export function targetsOf(model: nn.Module, { targetModules }: LoraSettings, whole: readonly string[]): Adaptable[] {
   const modules = model.namedModules().filter(([path]) => path && !whole.some((other) => isUnder(path, other)));
   const heads = headFieldsOf(model);
   const isTarget = ([path, module]: [string, nn.Module]): boolean => {
@@ -66,7 +62,7 @@ export function targetsOf(
   const unmatched = Array.isArray(targetModules)
     ? (targetModules as string[]).filter((name) => !targets.some(([at]) => endsIn(at, name)))
     : [];
-  if (targets.length > 0 && unmatched.length === 0) return targets as [string, Adaptable][];
+  if (targets.length > 0 && unmatched.length === 0) return targets.map(([, layer]) => layer as Adaptable);
   const offered = new Set(modules.flatMap(([at, module]) => (isAdaptable(module) ? at.split('.').slice(-1) : [])));
   throw new FulgurError(
     'UNKNOWN_NAME',

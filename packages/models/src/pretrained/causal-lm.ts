@@ -4,7 +4,7 @@ import { generate } from '../generation/generate.js';
 import type { GenerateOptions } from '../generation/options.js';
 import type { ModelConfig } from './config.js';
 import { ModelWithHead } from './heads.js';
-import { misshapen, type TextInputs } from './inputs.js';
+import { checkShape, type TextInputs } from './inputs.js';
 import { GENERATION_FILE } from './model.js';
 
 const IGNORED = -100;
@@ -28,12 +28,12 @@ export abstract class CausalLM extends ModelWithHead<TextInputs> {
 
   /** Makes an `lm_head` for this table of tokens. It shares the table's weight if the config, or else `isTied`, says so. */
   protected headFor({ weight, embeddingDim, numEmbeddings }: nn.Embedding, isTied: boolean): nn.Linear {
-    if (!(this.config.tie_word_embeddings ?? isTied))
-      return new nn.Linear(embeddingDim, numEmbeddings, { bias: false });
-    // Made without outputs, so that the largest weight of the model is not allocated twice.
-    const head = new nn.Linear(embeddingDim, 0, { bias: false });
-    head.dispose();
-    return Object.assign(head, { weight, outFeatures: numEmbeddings });
+    const makeHead = () => new nn.Linear(embeddingDim, numEmbeddings, { bias: false });
+    if (!(this.config.tie_word_embeddings ?? isTied)) return makeHead();
+    const head = nn.skipInit(makeHead);
+    head.weight.dispose();
+    head.weight = weight;
+    return head;
   }
 
   protected logits(inputs: TextInputs): tf.Tensor {
@@ -42,8 +42,7 @@ export abstract class CausalLM extends ModelWithHead<TextInputs> {
 
   protected loss(logits: tf.Tensor, labels: tf.Tensor): tf.Tensor {
     const shape = logits.shape.slice(0, 2);
-    if (labels.shape.join() !== shape.join())
-      throw misshapen(this.constructor.name, 'labels', `[${shape.join(', ')}]`, labels);
+    checkShape(this.constructor.name, 'labels', labels, shape);
     // Shifting the logits instead would copy them.
     const last = tf.fill([shape[0]!, 1], IGNORED, labels.dtype);
     return nn.functional.crossEntropy(logits, tf.concat([labels.slice([0, 1]), last], 1));

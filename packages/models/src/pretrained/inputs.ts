@@ -29,6 +29,17 @@ export function misshapen(owner: string, name: string, expected: string, { shape
   return new FulgurError('SHAPE_MISMATCH', `${owner}: ${name} must be ${expected}, not [${shape.join(', ')}].`);
 }
 
+/** An input that was left out passes. */
+export function checkShape(owner: string, name: string, tensor: tf.Tensor | undefined, shape: number[]): void {
+  if (tensor && !tf.util.arraysEqual(tensor.shape, shape))
+    throw misshapen(owner, name, `[${shape.join(', ')}]`, tensor);
+}
+
+export function sizesOf(owner: string, inputIds: tf.Tensor): [batch: number, tokens: number] {
+  if (inputIds.rank !== 2 || inputIds.size === 0) throw misshapen(owner, 'inputIds', '[batch, tokens]', inputIds);
+  return inputIds.shape as [number, number];
+}
+
 /** Checks a text model's inputs, and gives the position of each token. */
 export function positionsOf(
   model: { readonly maxPositions: number },
@@ -39,15 +50,11 @@ export function positionsOf(
   checkOptions<object>(owner, inputs, isCausal ? { ...TEXT_RULES, pastKeyValues: rules.object } : TEXT_RULES);
   const { inputIds, attentionMask, tokenTypeIds, positionIds, pastKeyValues } = inputs;
   checkValue(owner, 'inputIds', inputIds, IDS);
-  if (inputIds.rank !== 2 || inputIds.size === 0) throw misshapen(owner, 'inputIds', '[batch, tokens]', inputIds);
-  const [batch, steps] = inputIds.shape as [number, number];
+  const [batch, steps] = sizesOf(owner, inputIds);
   const past = pastKeyValues?.length ?? 0;
-  const expect = (name: string, tensor: tf.Tensor | undefined, shape: number[]): void => {
-    if (tensor && tensor.shape.join() !== shape.join()) throw misshapen(owner, name, `[${shape.join(', ')}]`, tensor);
-  };
-  expect('attentionMask', attentionMask, [batch, past + steps]);
-  expect('tokenTypeIds', tokenTypeIds, [batch, steps]);
-  expect('positionIds', positionIds, [positionIds?.shape[0] === 1 ? 1 : batch, steps]);
+  checkShape(owner, 'attentionMask', attentionMask, [batch, past + steps]);
+  checkShape(owner, 'tokenTypeIds', tokenTypeIds, [batch, steps]);
+  checkShape(owner, 'positionIds', positionIds, [positionIds?.shape[0] === 1 ? 1 : batch, steps]);
   if (positionIds) return positionIds;
   if (past + steps <= model.maxPositions)
     return tf.tensor2d(

@@ -2,6 +2,7 @@
 import { openSafetensors, type StoredTensor } from '@fulgur/core';
 import { FulgurError, isPlainObject, noGrad, type tf } from '@fulgur/runtime';
 import type { Repository } from '../hub/repository.js';
+import { ownerPathOf, variablesOf } from './keys.js';
 import { INDEX_FILE, WEIGHTS_FILE, type LoadingInfo, type PreTrainedModel } from './model.js';
 
 export async function findWeightFiles(repository: Repository): Promise<string[]> {
@@ -22,9 +23,7 @@ export async function findWeightFiles(repository: Repository): Promise<string[]>
 
 /** A file may be of the bare model where this one has a head, or the other way round. */
 function finderOf(model: PreTrainedModel): (key: string) => tf.Variable | undefined {
-  const variablesOf = (part: PreTrainedModel) =>
-    new Map([...part.namedParameters({ removeDuplicate: false }), ...part.namedBuffers()]);
-  const [own, inBase] = [variablesOf(model), variablesOf(model.baseModel)];
+  const [own, inBase] = [new Map(variablesOf(model)), new Map(variablesOf(model.baseModel))];
   return (key) => own.get(key) ?? inBase.get(key) ?? inBase.get(key.slice(key.indexOf('.') + 1));
 }
 
@@ -38,7 +37,7 @@ export async function assignStored(variable: tf.Variable, stored: StoredTensor):
 export function initialize(model: PreTrainedModel, isNew: (parameter: tf.Variable) => boolean): void {
   const modules = new Map(model.namedModules());
   for (const [name, parameter] of model.namedParameters().filter(([, parameter]) => isNew(parameter))) {
-    const owner = modules.get(name.slice(0, Math.max(0, name.lastIndexOf('.')))) ?? model;
+    const owner = modules.get(ownerPathOf(name)) ?? model;
     noGrad(() => model.baseModel.initParameter(parameter, owner, name));
   }
 }

@@ -1,5 +1,5 @@
 import { checkOptions, checkValue, rules, scoped, tf } from '@fulgur/runtime';
-import { misshapen, TENSOR } from './inputs.js';
+import { checkShape, misshapen, TENSOR } from './inputs.js';
 
 /**
  * One embedding for each text, `[batch, width]`: the mean of its tokens' states, without the padding. With `normalize`,
@@ -15,9 +15,7 @@ export function meanPooling(
   checkOptions('meanPooling', options, { normalize: rules.boolean });
   if (lastHiddenState.rank !== 3)
     throw misshapen('meanPooling', 'lastHiddenState', '[batch, tokens, width]', lastHiddenState);
-  const expected = lastHiddenState.shape.slice(0, 2).join(', ');
-  if (attentionMask.shape.join(', ') !== expected)
-    throw misshapen('meanPooling', 'attentionMask', `[${expected}]`, attentionMask);
+  checkShape('meanPooling', 'attentionMask', attentionMask, lastHiddenState.shape.slice(0, 2));
   return scoped(() => {
     const weights = attentionMask.toFloat().expandDims(2);
     const mean = tf.div(tf.mul(lastHiddenState, weights).sum(1), weights.sum(1).maximum(1e-9));

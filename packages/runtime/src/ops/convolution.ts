@@ -64,26 +64,34 @@ interface Family {
   own?: { forward: ForwardRoute; byInput: Route<ByInput, ByInputAttrs>; byFilter: Route<ByFilter, ByFilterAttrs> };
 }
 
+/** The routes through the kernels `${name}ByInput` and `${name}ByFilter`, for the calls that `optionsOf` has options for. */
+function ownGradients(
+  name: string,
+  optionsOf: typeof ownOptions,
+  refusesByInput?: (inputs: ByInput, attrs: ConvAttrs) => boolean,
+): Omit<NonNullable<Family['own']>, 'forward'> {
+  return {
+    byInput: {
+      supports: (inputs, attrs) =>
+        optionsOf(attrs.inputShape, inputs.filter.shape, attrs) !== undefined && !refusesByInput?.(inputs, attrs),
+      run: (ops, { dy, filter }, { inputShape, ...attrs }) =>
+        ops.kernel(`${name}ByInput`, [dy, filter], [...optionsOf(inputShape, filter.shape, attrs)!, ...inputShape])[0],
+    },
+    byFilter: {
+      supports: ({ x }, attrs) =>
+        !attrs.filterShape.includes(0) && optionsOf(x.shape, attrs.filterShape, attrs) !== undefined,
+      run: (ops, { x, dy }, { filterShape, ...attrs }) =>
+        ops.kernel(`${name}ByFilter`, [x, dy], [...optionsOf(x.shape, filterShape, attrs)!, ...filterShape])[0],
+    },
+  };
+}
+
 export const CONV_2D: Family = {
   forward: 'Conv2D',
   byInput: 'Conv2DBackpropInput',
   byFilter: 'Conv2DBackpropFilter',
   dataFormat: 'NHWC',
-  own: {
-    forward: ownConvolution,
-    byInput: {
-      supports: (inputs, attrs) =>
-        ownOptions(attrs.inputShape, inputs.filter.shape, attrs) !== undefined && !spreadsTooFar(inputs, attrs),
-      run: (ops, { dy, filter }, { inputShape, ...attrs }) =>
-        ops.kernel('Conv2DByInput', [dy, filter], [...ownOptions(inputShape, filter.shape, attrs)!, ...inputShape])[0],
-    },
-    byFilter: {
-      supports: ({ x }, attrs) =>
-        !attrs.filterShape.includes(0) && ownOptions(x.shape, attrs.filterShape, attrs) !== undefined,
-      run: (ops, { x, dy }, { filterShape, ...attrs }) =>
-        ops.kernel('Conv2DByFilter', [x, dy], [...ownOptions(x.shape, filterShape, attrs)!, ...filterShape])[0],
-    },
-  },
+  own: { forward: ownConvolution, ...ownGradients('Conv2D', ownOptions, spreadsTooFar) },
 };
 
 /** The own kernels take one filter for each channel. */
@@ -96,16 +104,7 @@ const OWN_DEPTHWISE: Family['own'] = {
     run: (ops, { x, filter }, attrs) =>
       ops.kernel('Depthwise', [x, filter], ownOptions(x.shape, filter.shape, attrs))[0],
   },
-  byInput: {
-    supports: ({ filter }, attrs) => depthwiseOptions(attrs.inputShape, filter.shape, attrs) !== undefined,
-    run: (ops, { dy, filter }, { inputShape, ...attrs }) =>
-      ops.kernel('DepthwiseByInput', [dy, filter], [...ownOptions(inputShape, filter.shape, attrs)!, ...inputShape])[0],
-  },
-  byFilter: {
-    supports: ({ x }, attrs) => depthwiseOptions(x.shape, attrs.filterShape, attrs) !== undefined,
-    run: (ops, { x, dy }, { filterShape, ...attrs }) =>
-      ops.kernel('DepthwiseByFilter', [x, dy], [...ownOptions(x.shape, filterShape, attrs)!, ...filterShape])[0],
-  },
+  ...ownGradients('Depthwise', depthwiseOptions),
 };
 
 const FAMILIES: Family[] = [
